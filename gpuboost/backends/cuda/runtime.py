@@ -1,0 +1,134 @@
+"""Memory, launches and graphs on one GPU: the only module that imports CuPy.
+
+All work goes on the caller's current stream, so it is ordered with the caller's own.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpuboost.errors import DeviceError
+
+# Contracting a multiply and an add would round differently from the other back ends.
+COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
+
+# For logic written once over NumPy's and CuPy's common functions.
+xp = cupy
+
+
+def device_count() -> int:
+    return int(cupy.cuda.runtime.getDeviceCount())
+
+
+def versions() -> dict[str, Any]:
+    return {
+        "cupy": cupy.__version__,
+        "driver": cupy.cuda.runtime.driverGetVersion(),
+        "nvrtc": cupy.cuda.nvrtc.getVersion(),
+    }
+
+
+def adopt(array: Any) -> Any:
+    """View any DLPack device array as a CuPy array, without a copy."""
+    return array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
+
+
+class Runtime:
+    """One card. Every method but `active` must be called inside `active()`."""
+
+    def __init__(self, ordinal: int) -> None:
+        self.ordinal = ordinal
+        properties = cupy.cuda.runtime.getDeviceProperties(ordinal)
+        self.card: str = properties["name"].decode()
+        self.multiprocessors: int = properties["multiProcessorCount"]
+        self.shared_bytes: int = properties["sharedMemPerBlockOptin"]
+        self.total_bytes: int = properties["totalGlobalMem"]
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        try:
+            with cupy.cuda.Device(self.ordinal):
+                yield
+        except cupy.cuda.memory.OutOfMemoryError as error:
+            raise DeviceError(
+                f"{self.card} is out of memory. {error} Use fewer rows or columns, a lower "
+                "max_bin or max_depth, or device='cpu', which gives the same model."
+            ) from None
+
+    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
+        """CuPy has no record types, so a record becomes a last axis of bytes."""
+        dtype = np.dtype(dtype)
+        if dtype.names:
+            return cupy.empty((*np.atleast_1d(shape).tolist(), dtype.itemsize), np.uint8)
+        return cupy.empty(shape, dtype)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
+        array = self.empty(shape, dtype)
+        self.clear(array)
+        return array
+
+    def clear(self, array: Any) -> None:
+        """Zero a contiguous array; this may be captured."""
+        if array.nbytes:
+            array.data.memset_async(0, array.nbytes, cupy.cuda.get_current_stream())
+
+    def upload(self, host: np.ndarray) -> Any:
+        array = self.empty(host.shape, host.dtype)
+        self.write(array, host)
+        return array
+
+    def write(self, array: Any, host: np.ndarray) -> None:
+        flat = np.ascontiguousarray(host).reshape(-1).view(array.dtype)
+        array.set(flat.reshape(array.shape))
+
+    def download(self, array: Any, record: np.dtype | None = None) -> np.ndarray:
+        """Wait for the work so far, and copy `array` to the host."""
+        host: np.ndarray = array.get()
+        return host if record is None else host.view(record)[..., 0]
+
+    def launch(
+        self,
+        source: str,
+        name: str,
+        grid: tuple[int, ...],
+        block: int,
+        *args: Any,
+        shared_bytes: int = 0,
+    ) -> None:
+        """Python ints arrive as ``long long``, floats as ``double``, None as a null pointer."""
+        if all(grid):
+            kernel = _kernel(self.ordinal, source, name, shared_bytes)
+            kernel(grid, (block,), args, shared_mem=shared_bytes)
+
+    def capture(self, enqueue: Callable[[], None]) -> Callable[[int], None]:
+        """Record what `enqueue` launches as a graph; the result replays it a number of times."""
+        stream = cupy.cuda.Stream(non_blocking=True)
+        with stream:
+            stream.begin_capture()
+            try:
+                enqueue()
+            finally:
+                graph = stream.end_capture()
+
+        def replay(times: int) -> None:
+            for _ in range(times):
+                graph.launch(cupy.cuda.get_current_stream())
+
+        return replay
+
+
+@cache
+def _module(ordinal: int, source: str) -> Any:
+    return cupy.RawModule(code=source, options=COMPILE_OPTIONS)
+
+
+@cache
+def _kernel(ordinal: int, source: str, name: str, shared_bytes: int) -> Any:
+    kernel = _module(ordinal, source).get_function(name)
+    if shared_bytes > kernel.max_dynamic_shared_size_bytes:
+        kernel.max_dynamic_shared_size_bytes = shared_bytes
+    return kernel

@@ -1,0 +1,1 @@
+"""Arithmetic written once, for NumPy, numba and CUDA alike."""

@@ -1,0 +1,1 @@
+"""Rounds of boosting, over any back end's primitives."""

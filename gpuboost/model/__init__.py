@@ -1,0 +1,1 @@
+"""The trained model, its file formats and its descriptions."""

@@ -1,0 +1,88 @@
+"""Trees as flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+LEAF = -1
+
+NODE = np.dtype(
+    [
+        ("threshold", np.float64),  # left when float64(x) < threshold; see formulas/thresholds.py
+        ("left", np.int32),  # counted from the tree's root, or LEAF; the right child is left + 1
+        ("feature", np.int32),
+        ("n_categories", np.int32),  # the size of the set that goes right; 0 at numeric splits
+        ("value", np.float32),  # what a leaf adds to the margin
+        ("weight", np.float32),  # the node's Newton step, before the learning rate
+        ("gain", np.float32),
+        ("cover", np.float32),
+        ("default_left", np.bool_),
+    ],
+    align=True,
+)
+
+
+def _offsets(sizes: Sequence[int] | np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def _spans(offsets: np.ndarray, picks: np.ndarray) -> np.ndarray:
+    """Indices of the items in groups `picks`, where group i is offsets[i]:offsets[i + 1]."""
+    sizes = offsets[picks + 1] - offsets[picks]
+    return np.repeat(offsets[picks] - _offsets(sizes)[:-1], sizes) + np.arange(sizes.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """An immutable sequence of trees, grouped in rounds. Children come after their parents.
+
+    Tree t owns ``nodes[tree_ptr[t]:tree_ptr[t + 1]]`` and adds to output ``tree_output[t]``.
+    Round r owns trees ``round_ptr[r]:round_ptr[r + 1]``. `categories` holds the set of each
+    categorical split in node order, each ascending.
+    """
+
+    nodes: np.ndarray = field(default_factory=lambda: np.zeros(0, NODE))
+    categories: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+    tree_ptr: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
+    tree_output: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+    round_ptr: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.tree_output)
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self.round_ptr) - 1
+
+    def category_ptr(self) -> np.ndarray:
+        """Node i's set is ``categories[ptr[i]:ptr[i + 1]]``."""
+        return _offsets(self.nodes["n_categories"])
+
+    def tree_of_node(self) -> np.ndarray:
+        return np.repeat(np.arange(self.n_trees), np.diff(self.tree_ptr))
+
+    def take_rounds(self, rounds: Sequence[int] | np.ndarray) -> Self:
+        picks = np.asarray(rounds, np.int64)
+        trees = _spans(self.round_ptr, picks)
+        nodes = _spans(self.tree_ptr, trees)
+        return type(self)(
+            self.nodes[nodes],
+            self.categories[_spans(self.category_ptr(), nodes)],
+            _offsets(np.diff(self.tree_ptr)[trees]),
+            self.tree_output[trees],
+            _offsets(np.diff(self.round_ptr)[picks]),
+        )
+
+    @classmethod
+    def concatenate(cls, forests: Sequence[Self]) -> Self:
+        parts = [cls(), *forests]
+        return cls(
+            np.concatenate([part.nodes for part in parts], dtype=NODE),
+            np.concatenate([part.categories for part in parts]),
+            _offsets(np.concatenate([np.diff(part.tree_ptr) for part in parts])),
+            np.concatenate([part.tree_output for part in parts]),
+            _offsets(np.concatenate([np.diff(part.round_ptr) for part in parts])),
+        )
