@@ -19,7 +19,8 @@ def from_float32(thresholds: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         below = np.nextafter(exact, np.float32(-np.inf))
         middle = (below.astype(np.float64) + exact) / 2
-        return np.where(middle.astype(np.float32) == exact, middle, np.nextafter(middle, np.inf))
+        least = np.where(middle.astype(np.float32) == exact, middle, np.nextafter(middle, np.inf))
+    return np.where(exact <= -FLOAT32_MAX, -np.inf, least)
 
 
 def to_float32(thresholds: np.ndarray) -> np.ndarray:
