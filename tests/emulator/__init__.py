@@ -1,0 +1,16 @@
+"""A stand-in for CuPy that runs the real CUDA sources on the CPU; docs/kernels.md describes it."""
+
+import sys
+
+from tests.emulator.card import EmulatorError, card
+
+__all__ = ["EmulatorError", "card", "install"]
+
+
+def install():
+    """Make ``import cupy`` give the stand-in."""
+    from tests.emulator import cupy
+
+    sys.modules["cupy"] = cupy
+    sys.modules["cupy.cuda"] = cupy.cuda
+    return cupy

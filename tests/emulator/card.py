@@ -1,0 +1,82 @@
+"""The emulated card's limits, state and counters."""
+
+import os
+import random
+import threading
+from collections import Counter, defaultdict
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+MAX_THREADS = 1024
+MAX_GRID = (2**31 - 1, 65_535, 65_535)
+SHARED_BYTES_WITHOUT_OPT_IN = 48 * 1024
+
+
+class EmulatorError(Exception):
+    """Something that a card refuses, or gets wrong without saying so."""
+
+
+@dataclass
+class Counters:
+    """Work done. A kernel that a graph replays counts in `kernels` but not in `launches`."""
+
+    launches: int = 0
+    graph_launches: int = 0
+    captures: int = 0
+    memsets: int = 0
+    array_operations: int = 0
+    synchronisations: int = 0
+    allocations: int = 0
+    peak_bytes: int = 0
+    bytes_to_device: int = 0
+    bytes_to_host: int = 0
+    kernels: defaultdict[str, Counter] = field(default_factory=lambda: defaultdict(Counter))
+
+
+class _PerThread(threading.local):
+    stream = None
+    capturing = None
+
+
+class Card:
+    """As small as real cards come, so that tests are quick and reach the tight cases."""
+
+    def __init__(self):
+        self.name = "Emulated GPU"
+        self.multiprocessors = 2
+        self.shared_bytes = 64 * 1024
+        self.total_bytes = 2 * 1024**3
+        self.used_bytes = 0
+        self.counters = Counters()
+        self.thread = _PerThread()
+        self.order = random.Random(int(os.environ.get("GPUBOOST_EMULATOR_SEED", "0")))
+
+    @contextmanager
+    def counting(self):
+        """Count the block's work afresh; the counters stay as the block left them."""
+        outer, self.counters = self.counters, Counters()
+        try:
+            yield self.counters
+        finally:
+            self.counters = outer
+
+    def refuse_in_capture(self, what):
+        if self.thread.capturing is not None:
+            raise EmulatorError(f"{what} during graph capture")
+
+    def synchronise(self):
+        self.refuse_in_capture("synchronisation")
+        self.counters.synchronisations += 1
+
+    def enqueue(self, work, counter, stream=None):
+        """Do `work` now, or record it if its stream is being captured."""
+        capturing = self.thread.capturing
+        if capturing is not None and (stream or self.thread.stream) is capturing:
+            capturing.recorded.append(work)
+            return
+        self.refuse_in_capture("work on another stream")
+        setattr(self.counters, counter, getattr(self.counters, counter) + 1)
+        work()
+
+
+card = Card()
