@@ -9,7 +9,8 @@ from tests.emulator.arrays import DLPACK_CUDA, Capsule, compute, flushing, ndarr
 from tests.emulator.card import card
 from tests.emulator.kernels import RawKernel, RawModule
 
-__all__ = ["RawKernel", "RawModule", "cuda", "ndarray"]
+__all__ = ["RawKernel", "RawModule", "cuda", "from_dlpack", "ndarray"]
+__all__ += ["argsort", "array", "asarray", "asnumpy", "empty", "empty_like", "sort"]
 __version__ = "0+emulator"
 
 _FROM_NUMPY = """
@@ -51,13 +52,15 @@ def _offer(function, *, creates=False, synchronises=False):
     return call
 
 
-globals().update(
+_GENERATED = (
     {name: getattr(np, name) for name in _FROM_NUMPY.split()}
     | {name: _offer(getattr(np, name), creates=True) for name in _CREATING.split()}
     | {name: _offer(flushing(getattr(np, name))) for name in _ARITHMETIC.split()}
     | {name: _offer(getattr(np, name)) for name in _MOVING.split()}
     | {name: _offer(getattr(np, name), synchronises=True) for name in _SYNCHRONISING.split()}
 )
+globals().update(_GENERATED)
+__all__ += list(_GENERATED)
 
 
 def empty(shape, dtype=float, order="C"):
