@@ -1,0 +1,103 @@
+"""The action that a case times, with its warm-up and its test loss."""
+
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from benchmarks import tables
+from benchmarks.libraries import Library
+from benchmarks.losses import held_out_loss
+from benchmarks.tables import Split
+
+WARM_UP_CELLS = 1 << 22
+WARM_UP_ROUNDS = 3
+PREDICTOR_TRAINING_ROWS = 200_000
+SINGLE_ROWS = 1_000
+
+
+@dataclass(frozen=True)
+class Job:
+    warm_up: Callable[[], Any]
+    run: Callable[[], Any]
+    loss: Callable[[Any], float]  # of what `run` returns
+    calls: int = 1  # the time reported is that of one call
+
+
+def _loss(library: Library, y: np.ndarray, predictions: Any) -> float:
+    on_host = predictions.get() if hasattr(predictions, "get") else predictions
+    return held_out_loss(y, on_host, library.case.table.classes)
+
+
+def _training(
+    library: Library, method: str, x: Any, y: np.ndarray, loss: Callable[[Any], float]
+) -> Job:
+    brief = type(library)(replace(library.case, rounds=WARM_UP_ROUNDS))
+    rows = WARM_UP_CELLS // x.shape[1]
+    return Job(
+        warm_up=lambda: getattr(brief, method)(x[:rows], y[:rows]),
+        run=lambda: getattr(library, method)(x, y),
+        loss=loss,
+    )
+
+
+def fit(library: Library, data: Split) -> Job:
+    def loss(model: Any) -> float:
+        return _loss(library, data.y_test, library.predict(model, data.x_test))
+
+    return _training(library, "fit", data.x, data.y, loss)
+
+
+def frame(library: Library, data: Split) -> Job:
+    train, test = (tables.as_frame(library.case.table, x) for x in (data.x, data.x_test))
+
+    def loss(model: Any) -> float:
+        return _loss(library, data.y_test, model.predict_proba(test))
+
+    return _training(library, "fit_frame", train, data.y.astype(int), loss)
+
+
+def cv(library: Library, data: Split) -> Job:
+    return _training(library, "cross_validate", data.x, data.y, float)
+
+
+def predict(library: Library, data: Split) -> Job:
+    model = library.fit(data.x[:PREDICTOR_TRAINING_ROWS], data.y[:PREDICTOR_TRAINING_ROWS])
+    return Job(
+        warm_up=lambda: library.predict(model, data.x[:PREDICTOR_TRAINING_ROWS]),
+        run=lambda: library.predict(model, data.x),
+        loss=lambda _: _loss(library, data.y_test, library.predict(model, data.x_test)),
+    )
+
+
+def row(library: Library, data: Split) -> Job:
+    model = library.fit(data.x, data.y)
+    rows = np.split(data.x_test[:SINGLE_ROWS], SINGLE_ROWS)
+    return Job(
+        warm_up=lambda: library.predict(model, rows[0]),
+        run=lambda: [library.predict(model, one) for one in rows],
+        loss=lambda answers: _loss(library, data.y_test[:SINGLE_ROWS], np.concatenate(answers)),
+        calls=SINGLE_ROWS,
+    )
+
+
+def start(library: Library, data: Split) -> Job:
+    """A new interpreter imports the library, trains and predicts, with compile caches warm."""
+    script = (
+        "import pickle, sys; library, data = pickle.load(sys.stdin.buffer); "
+        "library.predict(library.fit(data.x, data.y), data.x_test)"
+    )
+    message = pickle.dumps((type(library)(library.case), data))
+
+    def run() -> None:
+        subprocess.run([sys.executable, "-c", script], input=message, check=True)
+
+    in_process = fit(library, data)
+    return Job(warm_up=run, run=run, loss=lambda _: in_process.loss(in_process.run()))
+
+
+JOBS = {job.__name__: job for job in (fit, frame, cv, predict, row, start)}

@@ -1,0 +1,91 @@
+"""One case with one library, in a process of its own: reads a pickled Order, writes JSON."""
+
+import gc
+import json
+import pickle
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from benchmarks import tables
+from benchmarks.cases import Case
+from benchmarks.jobs import JOBS
+from benchmarks.libraries import LIBRARIES
+
+SAMPLE_SECONDS = 0.02  # how often the parent reads this process's memory
+
+
+@dataclass(frozen=True)
+class Order:
+    case: Case
+    library: str
+    folder: Path
+    min_seconds: float
+    kernels: bool
+
+    @property
+    def result_path(self) -> Path:
+        return self.folder / f"{self.case.name}-{self.library}.jsonl"
+
+
+def work(order: Order) -> None:
+    def report(**fields: Any) -> None:
+        # A line at a time, so that a later failure keeps what is already measured.
+        with order.result_path.open("a") as file:
+            print(json.dumps(fields), file=file)
+
+    case = order.case
+    library = LIBRARIES[order.library](case)
+    report(version=library.module.__version__)
+    data = tables.read(case.table, order.folder)
+    if case.input == "cupy":
+        import cupy
+
+        data = replace(data, x=cupy.asarray(data.x))
+    job = JOBS[case.job](library, data)
+
+    def run() -> Any:
+        result = job.run()
+        if case.input == "cupy":
+            cupy.cuda.runtime.deviceSynchronize()
+        return result
+
+    idle = _settle()
+    job.warm_up()
+    began = time.monotonic()
+    times: list[float] = []
+    while not times or sum(times) < order.min_seconds:
+        result = None
+        start = time.perf_counter()
+        result = run()
+        times.append(time.perf_counter() - start)
+    moments = (idle, began, time.monotonic())
+    report(seconds=min(times) / job.calls, repeats=len(times), moments=moments)
+    report(loss=job.loss(result))
+    if order.kernels:
+        report(kernels=_kernel_times(run))
+
+
+def _settle() -> float:
+    """Stand still while the parent reads the level that peak memory is counted from."""
+    gc.collect()
+    time.sleep(4 * SAMPLE_SECONDS)
+    return time.monotonic()
+
+
+def _kernel_times(run: Callable[[], Any]) -> list[tuple[str, int, float]]:
+    """(name, calls, seconds), slowest first. PyTorch's profiler sees every kernel of a process."""
+    from torch import cuda, profiler
+
+    cuda.init()
+    with profiler.profile(activities=[profiler.ProfilerActivity.CUDA]) as profile:
+        run()
+    rows = [(e.key, e.count, e.self_device_time_total / 1e6) for e in profile.key_averages()]
+    return sorted((row for row in rows if row[2]), key=lambda row: -row[2])
+
+
+if __name__ == "__main__":
+    work(pickle.load(sys.stdin.buffer))
