@@ -24,14 +24,20 @@ NODE = np.dtype(
 )
 
 
-def _offsets(sizes: Sequence[int] | np.ndarray) -> np.ndarray:
+def offsets_of(sizes: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Where each of several consecutive groups starts, and where the last ends."""
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 
-def _spans(offsets: np.ndarray, picks: np.ndarray) -> np.ndarray:
+def spans(offsets: np.ndarray, picks: np.ndarray) -> np.ndarray:
     """Indices of the items in groups `picks`, where group i is offsets[i]:offsets[i + 1]."""
     sizes = offsets[picks + 1] - offsets[picks]
-    return np.repeat(offsets[picks] - _offsets(sizes)[:-1], sizes) + np.arange(sizes.sum())
+    return np.repeat(offsets[picks] - offsets_of(sizes)[:-1], sizes) + np.arange(sizes.sum())
+
+
+def ranks_within(offsets: np.ndarray) -> np.ndarray:
+    """Each item's place in its group."""
+    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,22 +65,29 @@ class Forest:
 
     def category_ptr(self) -> np.ndarray:
         """Node i's set is ``categories[ptr[i]:ptr[i + 1]]``."""
-        return _offsets(self.nodes["n_categories"])
+        return offsets_of(self.nodes["n_categories"])
 
     def tree_of_node(self) -> np.ndarray:
         return np.repeat(np.arange(self.n_trees), np.diff(self.tree_ptr))
 
-    def take_rounds(self, rounds: Sequence[int] | np.ndarray) -> Self:
-        picks = np.asarray(rounds, np.int64)
-        trees = _spans(self.round_ptr, picks)
-        nodes = _spans(self.tree_ptr, trees)
+    def node_in_tree(self) -> np.ndarray:
+        """Each node's id, counted from its tree's root."""
+        return ranks_within(self.tree_ptr)
+
+    def take_trees(self, trees: np.ndarray, round_ptr: np.ndarray) -> Self:
+        nodes = spans(self.tree_ptr, trees)
         return type(self)(
             self.nodes[nodes],
-            self.categories[_spans(self.category_ptr(), nodes)],
-            _offsets(np.diff(self.tree_ptr)[trees]),
+            self.categories[spans(self.category_ptr(), nodes)],
+            offsets_of(np.diff(self.tree_ptr)[trees]),
             self.tree_output[trees],
-            _offsets(np.diff(self.round_ptr)[picks]),
+            round_ptr,
         )
+
+    def take_rounds(self, rounds: Sequence[int] | np.ndarray) -> Self:
+        picks = np.asarray(rounds, np.int64)
+        round_ptr = offsets_of(np.diff(self.round_ptr)[picks])
+        return self.take_trees(spans(self.round_ptr, picks), round_ptr)
 
     @classmethod
     def concatenate(cls, forests: Sequence[Self]) -> Self:
@@ -82,7 +95,7 @@ class Forest:
         return cls(
             np.concatenate([part.nodes for part in parts], dtype=NODE),
             np.concatenate([part.categories for part in parts]),
-            _offsets(np.concatenate([np.diff(part.tree_ptr) for part in parts])),
+            offsets_of(np.concatenate([np.diff(part.tree_ptr) for part in parts])),
             np.concatenate([part.tree_output for part in parts]),
-            _offsets(np.concatenate([np.diff(part.round_ptr) for part in parts])),
+            offsets_of(np.concatenate([np.diff(part.round_ptr) for part in parts])),
         )
