@@ -2,7 +2,6 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from gpuboost.config import warn
@@ -31,8 +30,13 @@ def to_pairs(params: ParamsLike) -> list[tuple[str, Any]]:
         ) from None
 
 
-def parse_params(params: ParamsLike, base: Params | None = None) -> Params:
-    """Validate `params`, as values or as text. Those not given keep their value in `base`."""
+def parse_params(params: ParamsLike) -> Params:
+    """Validate `params`, given as values or as text."""
+    return Params(**canonical_values(params))
+
+
+def canonical_values(params: ParamsLike) -> dict[str, Any]:
+    """The validated values of just the parameters given, by canonical name."""
     values: dict[str, Any] = {}
     sources: dict[str, str] = {}
     idle = []
@@ -47,10 +51,11 @@ def parse_params(params: ParamsLike, base: Params | None = None) -> Params:
                 if name in values:
                     converted = _reconcile(name, values[name], converted, sources[name], source)
                 values[name], sources[name] = converted, source
-    result = replace(base or Params(), **values)
     for name in idle:
-        warn(f"The parameter {name} has no effect here: {NO_MEANING[name]}.", result.verbosity)
-    return result
+        warn(
+            f"The parameter {name} has no effect here: {NO_MEANING[name]}.", values.get("verbosity")
+        )
+    return values
 
 
 def _read(written: str, value: Any) -> dict[str, Any]:

@@ -51,7 +51,7 @@ TUTORIAL_SPELLINGS = (
     Spelling("predictor", None, "Nothing: `device` decides", _always()),
     Spelling("use_label_encoder", None, "Nothing: any labels work", _always()),
     Spelling("train({'n_estimators': n})", None, "`num_boost_round=n`"),
-    Spelling("train(feval=f)", None, "`custom_metric=f`, given margins"),
+    Spelling("train(feval=f)", None, "`custom_metric=f`"),
     Spelling("predict(ntree_limit=n)", None, "`iteration_range=(0, n // num_parallel_tree)`"),
     Spelling("best_ntree_limit", None, "`(best_iteration + 1) * num_parallel_tree`"),
     Spelling(

@@ -1,0 +1,166 @@
+"""The Booster's methods that predict."""
+
+import operator
+from dataclasses import replace
+from typing import Any
+
+from gpuboost.backends import cuda_status
+from gpuboost.booster.session import Session, require_base_margin, squeezed
+from gpuboost.booster.snapshot import Snapshot
+from gpuboost.booster.state import BoosterState
+from gpuboost.config import effective_nthread
+from gpuboost.data.adapters import to_matrix
+from gpuboost.data.dataset import Features
+from gpuboost.data.dmatrix import DMatrix
+from gpuboost.data.fields import to_base_margin
+from gpuboost.data.schema import Schema
+from gpuboost.errors import XGBoostError
+
+IterationRange = tuple[int, int] | None
+
+
+def _schema(snapshot: Snapshot, by_name: bool) -> Schema:
+    return snapshot.base.schema if by_name else replace(snapshot.base.schema, names=None)
+
+
+class Predicting(BoosterState):
+    def predict(
+        self,
+        data: Any,
+        output_margin: bool = False,
+        *,
+        pred_leaf: bool = False,
+        pred_contribs: bool = False,
+        approx_contribs: bool = False,
+        pred_interactions: bool = False,
+        validate_features: bool = True,
+        training: bool = False,
+        iteration_range: IterationRange = (0, 0),
+        strict_shape: bool = False,
+        ntree_limit: int | None = None,
+    ) -> Any:
+        """Predict for a DMatrix, or for anything that `inplace_predict` takes.
+
+        Columns are matched by name, or by position with ``validate_features=False``.
+        `iteration_range` is half-open, and an end of 0 means all rounds. `training` matters
+        only to boosters that drop trees, so both values predict alike.
+        """
+        if pred_contribs or approx_contribs or pred_interactions:
+            raise XGBoostError(
+                "gpuboost does not compute SHAP values yet. "
+                "XGBoost computes them for this model: call to_xgboost().predict(...)."
+            )
+        if pred_leaf and output_margin:
+            raise XGBoostError("Ask for either pred_leaf or output_margin.")
+        return self.inplace_predict(
+            data,
+            iteration_range=iteration_range,
+            predict_type="leaf" if pred_leaf else "margin" if output_margin else "value",
+            validate_features=validate_features,
+            strict_shape=strict_shape,
+            ntree_limit=ntree_limit,
+        )
+
+    def inplace_predict(
+        self,
+        data: Any,
+        iteration_range: IterationRange = (0, 0),
+        predict_type: str = "value",
+        missing: float | None = None,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        strict_shape: bool = False,
+        *,
+        ntree_limit: int | None = None,
+    ) -> Any:
+        """Predict a "value", "margin" or "leaf" for an array or a frame, on the host or a GPU.
+
+        `missing` defaults to the marker that training used. Threads may call this at once.
+        """
+        if predict_type not in ("value", "margin", "leaf"):
+            raise XGBoostError(f"predict_type is value, margin or leaf, not {predict_type!r}.")
+        snapshot = self._snapshot or self._before_the_first_round()
+        rounds = self._rounds(snapshot, iteration_range, ntree_limit)
+        schema = _schema(snapshot, validate_features)
+        missing = snapshot.base.missing if missing is None else missing
+        result, margin = None, None
+        if isinstance(data, DMatrix):
+            dataset = data.dataset(schema, missing)
+            features, margin = dataset.features, dataset.base_margin
+            session = self._session
+            position = session.position(dataset) if session else None
+            whole = rounds == (0, snapshot.n_rounds) and base_margin is None
+            if session and position is not None and whole and predict_type == "margin":
+                # A hand-written training loop asks this every round.
+                result = session.predictions(position, True)
+        else:
+            features = Features(*to_matrix(data, schema=schema, missing=missing))
+        if base_margin is not None:
+            margin = to_base_margin(base_margin, features.n_rows)
+        if result is None:
+            result = self._from_trees(snapshot, features, predict_type, rounds, margin)
+        if not strict_shape:
+            return squeezed(result)
+        if predict_type == "leaf":
+            shape = (rounds[1] - rounds[0], snapshot.base.n_outputs, self._parallel_trees())
+            return result.reshape(features.n_rows, *shape)
+        return result
+
+    def _from_trees(
+        self,
+        snapshot: Snapshot,
+        features: Features,
+        kind: str,
+        rounds: tuple[int, int],
+        base_margin: Any,
+    ) -> Any:
+        if kind != "leaf":
+            require_base_margin(snapshot.base, base_margin, "the data to predict")
+        return snapshot.predictor.predict(
+            features,
+            kind=kind,
+            rounds=rounds,
+            base_margin=base_margin,
+            device=self._device(),
+            nthread=effective_nthread(self._params.nthread),
+        )
+
+    def _device(self) -> str:
+        """A model predicts on whatever is there: the answer is the same on every device."""
+        device = self._params.device
+        if device.startswith("cuda"):
+            status = cuda_status()
+            if status.problem or int(device.partition(":")[2] or 0) >= len(status.cards):
+                return "auto"
+        return device
+
+    def _before_the_first_round(self) -> Snapshot:
+        """The intercept that `boost` would start from, for loops that predict before they boost."""
+        if not self._cache:
+            return self._trained()
+        session = Session(
+            self._run_params(), self._cache[0], (), None, custom_objective=True, planned_rounds=0
+        )
+        return Snapshot.of(session.start)
+
+    def _rounds(
+        self, snapshot: Snapshot, iteration_range: IterationRange, ntree_limit: int | None
+    ) -> tuple[int, int]:
+        try:
+            begin, end = map(operator.index, (0, 0) if iteration_range is None else iteration_range)
+        except (TypeError, ValueError):
+            raise XGBoostError(
+                f"iteration_range is a pair of integers, not {iteration_range!r}."
+            ) from None
+        if ntree_limit:
+            if begin or end:
+                raise XGBoostError("Give either ntree_limit or iteration_range.")
+            if ntree_limit < 0:
+                raise XGBoostError(f"ntree_limit cannot be negative, as {ntree_limit} is.")
+            end = min(max(int(ntree_limit) // self._parallel_trees(), 1), snapshot.n_rounds)
+        end = end or snapshot.n_rounds
+        if not 0 <= begin <= end <= snapshot.n_rounds:
+            raise XGBoostError(
+                f"iteration_range {(begin, end)} is outside the model's {snapshot.n_rounds} rounds."
+            )
+        return begin, end

@@ -1,0 +1,141 @@
+"""One Trainer at work for a Booster, with the user's objective and metrics around it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpuboost.backends.arrays import adopt, is_device_array
+from gpuboost.data.dataset import Dataset
+from gpuboost.data.dmatrix import DMatrix
+from gpuboost.errors import XGBoostError
+from gpuboost.growing.trainer import Rounds, Trainer
+from gpuboost.model.model import Model
+from gpuboost.params import Params
+
+Objective = Callable[[Any, DMatrix], tuple[Any, Any]]
+Metric = Callable[[Any, DMatrix], tuple[str, float] | Sequence[tuple[str, float]]]
+
+
+def require_dmatrix(data: Any, role: str) -> DMatrix:
+    if not isinstance(data, DMatrix):
+        raise XGBoostError(f"{role} must be a DMatrix, not {type(data).__name__}.")
+    return data
+
+
+def require_base_margin(model: Model, base_margin: Any, role: str) -> None:
+    if model.needs_base_margin and base_margin is None:
+        raise XGBoostError(
+            f"The model is trained with a base_margin, and {role} has none. Pass base_margin= "
+            "to DMatrix or predict, or base_margin_eval_set= to fit (zeros, if that is meant)."
+        )
+
+
+def aligned(data: DMatrix, model: Model) -> Dataset:
+    """`data` with the model's columns, categories and marker for missing values."""
+    return data.dataset(model.schema, model.missing)
+
+
+def squeezed(predictions: Any) -> Any:
+    return predictions[:, 0] if predictions.shape[1] == 1 else predictions
+
+
+def custom_scores(metric: Metric, predictions: Any, data: DMatrix) -> dict[str, float]:
+    result: Any = metric(predictions, data)
+    try:
+        pairs = [result] if isinstance(result[0], str) else result
+        return {str(name): float(value) for name, value in pairs}
+    except (TypeError, ValueError, IndexError):
+        raise XGBoostError(
+            f"A custom metric returns (name, value) or a list of such pairs, not {result!r}."
+        ) from None
+
+
+class Session:
+    """Holds the bins and margins of `dtrain` and `evals`, so that a round costs only its trees."""
+
+    def __init__(
+        self,
+        params: Params,
+        dtrain: DMatrix,
+        evals: Sequence[DMatrix],
+        model: Model | None,
+        *,
+        custom_objective: bool,
+        planned_rounds: int,
+    ) -> None:
+        self.params = params
+        self.custom_objective = custom_objective
+        self.matrices = (dtrain, *evals)
+        train = dtrain.dataset() if model is None else aligned(dtrain, model)
+        if model is not None:
+            require_base_margin(model, train.base_margin, "the training data")
+        self._schema = model.schema if model else train.features.schema
+        self._missing = model.missing if model and np.isnan(dtrain.missing) else dtrain.missing
+        self._datasets = self._current_datasets()
+        self.trainer = Trainer(
+            params,
+            self._datasets[0],
+            self._datasets[1:],
+            model,
+            custom_objective=custom_objective,
+            planned_rounds=planned_rounds,
+        )
+        self.start = replace(
+            self.trainer.model,
+            params=params.shaping(),
+            missing=self._missing,
+            needs_base_margin=train.base_margin is not None,
+        )
+        for dataset in self._datasets[1:]:
+            require_base_margin(self.start, dataset.base_margin, "an evaluation set")
+        self.latest_scores: np.ndarray | None = None  # (evals, metrics)
+
+    def _current_datasets(self) -> list[Dataset]:
+        return [matrix.dataset(self._schema, self._missing) for matrix in self.matrices]
+
+    def serves(self, params: Params, matrices: Sequence[DMatrix], custom_objective: bool) -> bool:
+        """Whether nothing but the learning rate has changed since the Trainer was made."""
+        return (
+            {**vars(params), "eta": 0} == {**vars(self.params), "eta": 0}
+            and custom_objective == self.custom_objective
+            and list(map(id, matrices)) == list(map(id, self.matrices))
+            and list(map(id, self._current_datasets())) == list(map(id, self._datasets))
+        )
+
+    def position(self, dataset: Dataset) -> int | None:
+        """The last place of `dataset` among the training set, which is 0, and the others."""
+        return {id(held): place for place, held in enumerate(self._datasets)}.get(id(dataset))
+
+    def predictions(self, position: int, output_margin: bool) -> Any:
+        return self.trainer.predictions(position - 1 if position else None, output_margin)
+
+    def run(self, etas: Sequence[float]) -> Rounds:
+        """Train at least one round, and at most one for each learning rate."""
+        return self._keep_scores(self.trainer.run(len(etas), etas))
+
+    def boost(self, grad: Any, hess: Any, eta: float) -> Rounds:
+        grad, hess = self._derivative(grad, "gradient"), self._derivative(hess, "hessian")
+        return self._keep_scores(self.trainer.boost(grad, hess, eta))
+
+    def derivatives(self, objective: Objective) -> tuple[Any, Any]:
+        result = objective(squeezed(self.predictions(0, True)), self.matrices[0])
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise XGBoostError("A custom objective returns two arrays: (gradient, hessian).")
+        return result[0], result[1]
+
+    def _derivative(self, values: Any, what: str) -> Any:
+        array = adopt(values) if is_device_array(values) else np.asarray(values, np.float64)
+        shape = (self._datasets[0].features.n_rows, self.start.n_outputs)
+        flat = shape[0] * shape[1]
+        if array.shape not in (shape, (flat,), (flat, 1)):
+            raise XGBoostError(
+                f"The {what} has shape {array.shape}; {shape[0]} rows and {shape[1]} output(s) "
+                f"need {shape}."
+            )
+        return array.reshape(shape)
+
+    def _keep_scores(self, rounds: Rounds) -> Rounds:
+        self.latest_scores = rounds.scores[-1]
+        return rounds

@@ -1,0 +1,199 @@
+"""Cross-validation: one model for each fold, trained in step."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from gpuboost.booster import Booster
+from gpuboost.booster.session import Metric, Objective, require_dmatrix
+from gpuboost.callback import EvalsLog, TrainingCallback
+from gpuboost.data.dmatrix import DMatrix
+from gpuboost.errors import XGBoostError
+from gpuboost.params import Params, ParamsLike, canonical_values
+from gpuboost.training.job import Job, read_job
+from gpuboost.training.loop import run_rounds
+from gpuboost.training.task import Scores, Task
+
+Preprocess = Callable[[DMatrix, DMatrix, dict[str, Any]], tuple[DMatrix, DMatrix, ParamsLike]]
+
+
+@dataclass(frozen=True)
+class CVPack:
+    """One fold."""
+
+    bst: Booster
+    task: Task
+
+    @property
+    def dtrain(self) -> DMatrix:
+        return self.task.dtrain
+
+    @property
+    def dtest(self) -> DMatrix:
+        return self.task.evals["test"]
+
+
+class Folds:
+    """What callbacks get as their model under `cv`: it acts on every one of `cvfolds`."""
+
+    def __init__(self, cvfolds: Sequence[CVPack]) -> None:
+        self.cvfolds = list(cvfolds)
+        self._first = self.cvfolds[0].bst
+
+    @property
+    def params(self) -> Params:
+        return self._first.params
+
+    @property
+    def best_iteration(self) -> int:
+        return self._first.best_iteration
+
+    @property
+    def best_score(self) -> float:
+        return self._first.best_score
+
+    def num_boosted_rounds(self) -> int:
+        return self._first.num_boosted_rounds()
+
+    def attr(self, key: str) -> str | None:
+        return self._first.attr(key)
+
+    def set_attr(self, **attributes: Any) -> None:
+        for fold in self.cvfolds:
+            fold.bst.set_attr(**attributes)
+
+    def set_param(self, params: ParamsLike | str, value: Any = None) -> None:
+        for fold in self.cvfolds:
+            fold.bst.set_param(params, value)
+
+    def reset(self) -> None:
+        for fold in self.cvfolds:
+            fold.bst.reset()
+
+    def __getitem__(self, rounds: slice) -> Self:
+        return type(self)([replace(fold, bst=fold.bst[rounds]) for fold in self.cvfolds])
+
+    def advance(self, etas: Sequence[float]) -> list[dict[tuple[str, str], tuple[float, float]]]:
+        """Each score's mean and standard deviation, for as many rounds as the first fold runs."""
+        by_fold: list[Scores] = []
+        for fold in self.cvfolds:
+            # fpreproc may have given this fold a learning rate of its own.
+            own = fold.bst.params.eta
+            rates = [own, *etas[1:]] if len(set(etas)) > 1 else [own] * len(etas)
+            scores = fold.task.advance(fold.bst, rates)
+            while by_fold and len(scores) < len(etas):
+                scores += fold.task.advance(fold.bst, rates[len(scores) :])
+            etas = etas[: len(scores)]
+            by_fold.append(scores)
+        keys = list(by_fold[0][0])
+        table = np.array([[[row[key] for key in keys] for row in scores] for scores in by_fold])
+        # Fold by fold, so that the order of the sum does not depend on the table's shape.
+        means = sum(table[1:], table[0]) / len(table)
+        squares = (table - means) ** 2
+        stds = np.sqrt(sum(squares[1:], squares[0]) / len(table))
+        return [
+            dict(zip(keys, zip(mean, std, strict=True), strict=True))
+            for mean, std in zip(means.tolist(), stds.tolist(), strict=True)
+        ]
+
+
+def _splits(
+    dtrain: DMatrix, nfold: int, stratified: bool, folds: Any, seed: int, shuffle: bool
+) -> Iterable[tuple[Any, Any]]:
+    """Training and test rows. The test rows are those that XGBoost draws from the same seed."""
+    rows = np.arange(dtrain.num_row())
+    if folds is None and not 2 <= nfold <= len(rows):
+        raise XGBoostError(f"nfold must be from 2 to the number of rows, {len(rows)}, not {nfold}.")
+    if folds is None and stratified:
+        from sklearn.model_selection import StratifiedKFold
+
+        folds = StratifiedKFold(nfold, shuffle=shuffle, random_state=seed if shuffle else None)
+    if folds is None:
+        order = np.random.RandomState(seed).permutation(rows) if shuffle else rows
+        return ((np.delete(rows, test), np.sort(test)) for test in np.array_split(order, nfold))
+    return folds.split(rows, dtrain.get_label()) if hasattr(folds, "split") else folds
+
+
+def _fold(job: Job, dtrain: DMatrix, dtest: DMatrix, fpreproc: Preprocess | None) -> CVPack:
+    params = job.params
+    if fpreproc is not None:
+        dtrain, dtest, changed = fpreproc(dtrain, dtest, dict(params))
+        params = canonical_values(changed)
+    fold = CVPack(Booster(params), Task(job, dtrain, {"train": dtrain, "test": dtest}))
+    fold.task.open(fold.bst)
+    return fold
+
+
+def cv(
+    params: ParamsLike,
+    dtrain: DMatrix,
+    num_boost_round: int | None = None,
+    nfold: int = 3,
+    stratified: bool = False,
+    folds: Any = None,
+    metrics: str | Sequence[str] = (),
+    obj: Objective | None = None,
+    feval: Metric | None = None,
+    maximize: bool | None = None,
+    early_stopping_rounds: int | None = None,
+    fpreproc: Preprocess | None = None,
+    as_pandas: bool = True,
+    verbose_eval: bool | int | None = None,
+    show_stdv: bool = True,
+    seed: int = 0,
+    callbacks: Sequence[TrainingCallback] | None = None,
+    shuffle: bool = True,
+    custom_metric: Metric | None = None,
+) -> Any:
+    """Cross-validate. Arguments that `train` also has mean the same here.
+
+    Parameters
+    ----------
+    folds : scikit-learn splitter, or iterable of (training rows, test rows)
+        Takes the place of `nfold`, `stratified`, `shuffle` and `seed`.
+    metrics : name or names
+        Takes the place of ``params["eval_metric"]``.
+    fpreproc : function (dtrain, dtest, params) -> (dtrain, dtest, params)
+        Applied to each fold. It is given the parameters under their canonical names.
+
+    Returns
+    -------
+    A pandas frame, or a dict of lists, with one row for each round and the columns
+    ``train-<metric>-mean``, ``train-<metric>-std``, then the same for ``test``.
+    After early stopping the last row is the best round.
+    """
+    job = read_job(
+        params,
+        num_boost_round,
+        obj=obj,
+        custom_metric=custom_metric,
+        feval=feval,
+        callbacks=callbacks,
+        verbose_eval=verbose_eval,
+        early_stopping_rounds=early_stopping_rounds,
+        maximize=maximize,
+        show_stdv=show_stdv,
+    )
+    if metrics:
+        job = replace(job, params={**job.params, **canonical_values({"eval_metric": metrics})})
+    splits = _splits(require_dmatrix(dtrain, "dtrain"), nfold, stratified, folds, seed, shuffle)
+    packs = [_fold(job, dtrain.slice(ins), dtrain.slice(outs), fpreproc) for ins, outs in splits]
+    if not packs:
+        raise XGBoostError("folds is empty.")
+    log = EvalsLog()
+    log.maximises = packs[0].task.maximises
+    log.is_training_data = "train".__eq__
+    kept = run_rounds(job, Folds(packs), Folds.advance, log).num_boosted_rounds()
+    columns = {
+        f"{data}-{metric}-{statistic}": [entry[place] for entry in entries[:kept]]
+        for data, scores in log.items()
+        for metric, entries in scores.items()
+        for place, statistic in enumerate(("mean", "std"))
+    }
+    if not as_pandas:
+        return columns
+    import pandas as pd
+
+    return pd.DataFrame(columns)
