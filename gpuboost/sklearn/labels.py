@@ -1,0 +1,117 @@
+"""Class labels of any type, to and from the codes 0, 1, ... that the core trains on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
+
+from gpuboost.backends.arrays import to_host
+from gpuboost.errors import XGBoostError
+
+# Past either bound, labels look like a quantity or an identifier, unless num_class agrees.
+_MOST_CLASSES = 1000
+_MOST_SPARSE_CLASSES = 100
+_ROWS_OF_A_SPARSE_CLASS = 5
+
+
+def as_labels(y: Any) -> np.ndarray:
+    labels = to_host(y)
+    if labels.ndim not in (1, 2):
+        raise XGBoostError(f"y must have one or two dimensions, not the shape {labels.shape}.")
+    return labels[:, 0] if labels.shape[1:] == (1,) else labels
+
+
+def _is_missing(value: Any) -> bool:
+    # NaN and NaT differ from themselves, and pandas.NA compares to NA, which is no boolean.
+    same = value == value
+    return value is None or not isinstance(same, bool | np.bool_) or not same
+
+
+def _distinct(labels: np.ndarray) -> np.ndarray:
+    if labels.dtype != object:
+        found = np.unique(labels)
+        if (found != found).any():
+            raise XGBoostError("y contains NaN. Drop the rows that have no label.")
+        return found
+    values = set(labels.ravel().tolist())  # hashing is far quicker than sorting objects
+    if any(map(_is_missing, values)):
+        raise XGBoostError("y contains a missing value. Drop the rows that have no label.")
+    try:
+        ordered = sorted(values)
+    except TypeError:
+        kinds = sorted({type(value).__name__ for value in values})
+        raise XGBoostError(f"y mixes labels of the types {kinds}. Use one type.") from None
+    return np.array(ordered, object if any(isinstance(value, str) for value in ordered) else None)
+
+
+def find_classes(labels: np.ndarray, num_class: int | None) -> np.ndarray:
+    """The distinct labels, ascending. Refuses a target that is meant for a regressor."""
+    classes = _distinct(labels)
+    if classes.dtype.kind == "c":
+        raise XGBoostError("Complex data not supported as labels.")
+    if classes.dtype.kind == "f":
+        odd = classes[np.isinf(classes) | (classes != np.floor(classes))]
+        if len(odd):
+            raise XGBoostError(
+                f"Unknown label type: y is continuous, with values such as {odd[0]}. "
+                "A classifier needs classes; use XGBRegressor to predict a number."
+            )
+    if labels.ndim == 2:
+        if not set(classes.tolist()) <= {0, 1}:
+            raise XGBoostError("When y has several columns, each is a label that is 0 or 1.")
+        return np.array([0, 1], labels.dtype)
+    limit = np.clip(len(labels) // _ROWS_OF_A_SPARSE_CLASS, _MOST_SPARSE_CLASSES, _MOST_CLASSES)
+    if len(classes) > limit and num_class != len(classes):
+        raise XGBoostError(
+            f"y has {len(classes):,} distinct values in {len(labels):,} rows, which looks "
+            f"continuous. Use XGBRegressor, or pass num_class={len(classes)} if they are classes."
+        )
+    return classes
+
+
+def encode(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    code_of = {label: code for code, label in enumerate(classes.tolist())}
+    found = _distinct(labels)
+    for label in found.tolist():
+        if label not in code_of:
+            raise XGBoostError(f"The label {label!r} is not among the classes that training saw.")
+    if labels.dtype == object:
+        codes = np.fromiter(map(code_of.__getitem__, labels.flat), np.float32, labels.size)
+        return codes.reshape(labels.shape)
+    codes = np.array([code_of[label] for label in found.tolist()], np.float32)
+    return codes[np.searchsorted(found, labels)]
+
+
+def to_json(classes: np.ndarray) -> list[Any]:
+    """Numbers, booleans and text stay as they are; other labels are saved as their text."""
+    if classes.dtype.kind in "biuf":
+        return classes.tolist()
+    return [str(label) for label in classes]
+
+
+def from_json(labels: Any, n_classes: int) -> np.ndarray:
+    if labels is None:
+        return np.arange(n_classes)
+    # A model that saw one class is a binary one.
+    fits = isinstance(labels, list) and bool(labels) and max(len(labels), 2) == n_classes
+    if not fits or not all(isinstance(label, str | int | float) for label in labels):
+        raise XGBoostError(f"The model file's class labels do not fit its {n_classes} classes.")
+    return np.array(labels, object if isinstance(labels[0], str) else None)
+
+
+def row_weights(
+    class_weight: Any, classes: np.ndarray, codes: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray:
+    """Each row's own weight times that of its class."""
+    if codes.ndim > 1:
+        raise XGBoostError("class_weight needs one column of labels. Use sample_weight instead.")
+    picks = codes.astype(np.intp)
+    if isinstance(class_weight, Mapping):
+        by_class = compute_class_weight(dict(class_weight), classes=classes, y=classes)
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(picks, weights, len(classes))
+        by_class = totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, np.inf))
+    else:
+        raise XGBoostError(f"class_weight is 'balanced' or a dict, not {class_weight!r}.")
+    return by_class[picks] * (1 if weights is None else weights)
