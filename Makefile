@@ -31,6 +31,7 @@ test: $(call installed,test $(TEST_CUDA)) ## Run the tests, on the GPU if there 
 	$(BIN)/python -m pytest $(if $(CUDA),,--numprocesses auto --maxprocesses 4 --dist worksteal) $(ARGS)
 
 dev: $(call installed,dev $(TEST_CUDA)) ## Install everything that the other targets use
+	touch $(call installed,$(CUDA)) $(call installed,test $(TEST_CUDA)) $(call installed,notebooks $(CUDA))
 
 lint: dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
@@ -52,10 +53,10 @@ benchmark: $(call installed,bench $(CUDA)) ## Time gpuboost beside the peers in 
 check-install: $(call installed,test $(TEST_CUDA)) ## Install a wheel, a git URL and the images' way, and use each
 	$(BIN)/python -m pytest -m install tests/packaging
 
-check-docker: $(TOOLS) ## Check the Dockerfiles, the Compose file and the workflow (needs micromamba)
-	$(TOOLS)/bin/hadolint docker/*.Dockerfile
+check-docker: dev $(TOOLS) ## Check the Dockerfile, the Compose file and the workflow (needs micromamba)
+	$(BIN)/hadolint --config docker/hadolint.yaml docker/Dockerfile
 	$(TOOLS)/bin/docker-compose --file docker/compose.yaml config --quiet
-	PATH="$(abspath $(TOOLS))/bin:$$PATH" actionlint .github/workflows/*.yml
+	$(TOOLS)/bin/actionlint .github/workflows/*.yml
 
 install: | $(BIN)/python ## Install a copy that does not need this folder, as the images do
 	$(PIP) ".$(call extras,sklearn $(CUDA))"
@@ -72,4 +73,4 @@ $(VENV)/%.stamp: pyproject.toml | $(BIN)/python
 
 $(TOOLS):
 	micromamba create --quiet --yes --prefix $(abspath $@) --override-channels --channel conda-forge \
-		actionlint docker-compose hadolint
+		actionlint docker-compose
