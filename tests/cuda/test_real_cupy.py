@@ -47,6 +47,7 @@ def stand_in_offers():
         "RawModule": stand_in.RawModule,
         "RawKernel": stand_in.RawKernel,
         "cuda.Device": cuda.Device,
+        "cuda.Event": cuda.Event,
         "cuda.Graph": cuda.Graph,
         "cuda.Stream": cuda.Stream,
         "cuda.MemoryPointer": MemoryPointer,

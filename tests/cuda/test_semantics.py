@@ -88,7 +88,14 @@ extern "C" __global__ void rounding(const float* narrow, const double* wide, dou
 extern "C" __global__ void arguments(index_t n, double x, int small, const void* none, Pair* out) {
   out->key = small + (none == nullptr), out->value = n * x;
 }
+
+struct Job { const double* in; double padding[100]; Pair pair; };
+extern "C" __global__ void by_value(const Job job, double* out) {
+  const auto [key, value] = job.pair;
+  out[threadIdx.x] = job.in[threadIdx.x] * key + value + job.padding[threadIdx.x];
+}
 """
+PAIR = np.dtype([("key", np.int32), ("value", np.float64)], align=True)
 
 
 def launch(runtime, name, grid, block, *args):
@@ -152,10 +159,17 @@ def test_only_float32_subnormals_are_flushed_and_nothing_is_fused(runtime):
 
 
 def test_scalars_null_pointers_and_records_arrive(runtime):
-    pair = np.dtype([("key", np.int32), ("value", np.float64)], align=True)
-    out = runtime.zeros(1, pair)
+    out = runtime.zeros(1, PAIR)
     runtime.launch(SOURCE, "arguments", (1,), 1, 2**40, 0.5, np.int32(7), None, out)
-    assert runtime.download(out, pair).tolist() == [(8, 2.0**39)]
+    assert runtime.download(out, PAIR).tolist() == [(8, 2.0**39)]
+
+
+def test_a_record_of_addresses_arrives_by_value(runtime):
+    values, out = runtime.upload(np.arange(3.0)), runtime.empty(3, np.float64)
+    layout = np.dtype([("in", np.uint64), ("padding", np.float64, 100), ("pair", PAIR)], align=True)
+    job = np.array([(values.data.ptr, np.arange(100), (10, 0.5))], layout)
+    runtime.launch(SOURCE, "by_value", (1,), 3, job, out)
+    assert out.get().tolist() == [0.5, 11.5, 22.5]
 
 
 def test_a_graph_runs_when_replayed_and_not_when_captured(runtime):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.emulator import EmulatorError
+from tests.emulator import EmulatorError, cupyx
 
 pytestmark = pytest.mark.usefixtures("emulator")
 
@@ -217,6 +217,18 @@ def test_a_graph_keeps_no_array_alive(runtime, work):
     arrays.clear()
     with pytest.raises(EmulatorError, match="freed memory"):
         replay(1)
+
+
+def test_pinned_memory_must_not_change_while_a_copy_may_be_reading_it(cupy):
+    host, array, sent = cupyx.empty_pinned(4, np.int32), cupy.empty(2, np.int32), cupy.cuda.Event()
+    array.set(host[:2])
+    sent.record()
+    sent.synchronize()
+    host += 1
+    array.set(host[:2])
+    host += 1
+    with pytest.raises(EmulatorError, match="pinned memory changed"):
+        array.get()
 
 
 def test_memory_runs_out(cupy, emulator):

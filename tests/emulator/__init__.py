@@ -9,8 +9,9 @@ __all__ = ["EmulatorError", "card", "install"]
 
 def install():
     """Make ``import cupy`` give the stand-in."""
-    from tests.emulator import cupy
+    from tests.emulator import cupy, cupyx
 
     sys.modules["cupy"] = cupy
     sys.modules["cupy.cuda"] = cupy.cuda
+    sys.modules["cupyx"] = cupyx
     return cupy

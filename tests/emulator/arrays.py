@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.emulator.card import card
 from tests.emulator.cuda import Device
-from tests.emulator.memory import Memory, MemoryPointer
+from tests.emulator.memory import CopyInFlight, Memory, MemoryPointer, Pinned
 
 DLPACK_CUDA = 2
 ABSENT_FROM_CUPY = {"initial", "where", "stable", "subok", "like"}
@@ -45,7 +45,7 @@ class ndarray:
         card.counters.bytes_to_host += self.nbytes
         return self._values.copy(order)
 
-    def set(self, arr):
+    def set(self, arr, stream=None):
         card.refuse_in_capture("a copy to the device")
         if not isinstance(arr, np.ndarray):
             raise TypeError("Only numpy.ndarray can be set to cupy.ndarray")
@@ -57,6 +57,8 @@ class ndarray:
             raise RuntimeError("Cannot set to non-contiguous array")
         card.counters.bytes_to_device += self.nbytes
         self._values[...] = arr
+        if isinstance(_owner(arr), Pinned):
+            card.copies_in_flight.append(CopyInFlight(arr))
 
     def item(self):
         return self.get().item()
@@ -170,14 +172,14 @@ def _empty_like(host):
     return ndarray(host.shape, host.dtype.newbyteorder("="), "F" if by_columns else "C")
 
 
-def _memory_of(values):
+def _owner(values):
     while isinstance(values, np.ndarray):
         values = values.base
-    return values if isinstance(values, Memory) else None
+    return values
 
 
 def _is_view(result):
-    return _memory_of(result) is not None
+    return isinstance(_owner(result), Memory)
 
 
 def _unwrap(x):
@@ -195,7 +197,7 @@ def _wrap(result):
         return result
     if _is_view(result):
         array = ndarray.__new__(ndarray)
-        array._memory, array._values = _memory_of(result), result
+        array._memory, array._values = _owner(result), result
     else:
         result = np.asarray(result)
         array = _empty_like(result)

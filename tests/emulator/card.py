@@ -49,6 +49,7 @@ class Card:
         self.used_bytes = 0
         self.counters = Counters()
         self.thread = _PerThread()
+        self.copies_in_flight = []
         self.order = random.Random(int(os.environ.get("GPUBOOST_EMULATOR_SEED", "0")))
 
     @contextmanager
@@ -64,9 +65,13 @@ class Card:
         if self.thread.capturing is not None:
             raise EmulatorError(f"{what} during graph capture")
 
-    def synchronise(self):
+    def synchronise(self, copies=None):
+        """Wait for `copies` from pinned memory, or for everything."""
         self.refuse_in_capture("synchronisation")
         self.counters.synchronisations += 1
+        for copy in [c for c in self.copies_in_flight if copies is None or c in copies]:
+            self.copies_in_flight.remove(copy)
+            copy.finish()
 
     def enqueue(self, work, counter, stream=None):
         """Do `work` now, or record it if its stream is being captured."""

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from tests.emulator import memory
 from tests.emulator.card import MAX_THREADS, SHARED_BYTES_WITHOUT_OPT_IN, EmulatorError, card
 
-__all__ = ["Device", "Graph", "Stream", "get_current_stream", "memory", "nvrtc", "runtime"]
+__all__ = ["Device", "Event", "Graph", "Stream", "get_current_stream", "memory", "nvrtc", "runtime"]
 
 
 class CUDARuntimeError(RuntimeError):
@@ -28,6 +28,17 @@ class Device:
 
     def synchronize(self):
         card.synchronise()
+
+
+class Event:
+    def __init__(self, block=False, disable_timing=False):
+        self._copies = []
+
+    def record(self, stream=None):
+        self._copies = list(card.copies_in_flight)
+
+    def synchronize(self):
+        card.synchronise(self._copies)
 
 
 class Graph:

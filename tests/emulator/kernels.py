@@ -90,7 +90,8 @@ class RawKernel:
                 return np.uint64(argument.data.ptr if argument.data.mem.size else 0).tobytes()
         else:
             scalar = {int: np.int64, float: np.float64}.get(type(argument), lambda x: x)(argument)
-            by_value = isinstance(scalar, np.generic | np.ndarray) and scalar.size == 1
+            # A record goes as an array of one, which every version of CuPy takes.
+            by_value = isinstance(scalar, np.number | np.bool_ | np.ndarray) and scalar.size == 1
             if by_value and _same_type(scalar.dtype, parameter):
                 return scalar.tobytes()
         raise self._error(

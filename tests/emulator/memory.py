@@ -44,6 +44,19 @@ def require_live(pointer, user):
         raise EmulatorError(f"{user} uses freed memory: keep a graph's arrays alive")
 
 
+class Pinned(bytearray):
+    """Host memory that a card reads while the host runs on."""
+
+
+class CopyInFlight:
+    def __init__(self, host):
+        self._host, self._sent = host, host.tobytes()
+
+    def finish(self):
+        if self._host.tobytes() != self._sent:
+            raise EmulatorError("pinned memory changed before its copy was waited for")
+
+
 class MemoryPointer:
     def __init__(self, mem, offset):
         self.mem, self.ptr = mem, mem.ptr + offset
