@@ -6,14 +6,27 @@ from pathlib import Path
 import numpy as np
 import xgboost
 
+from gpuboost.data.schema import Schema
 from gpuboost.model import files
-from gpuboost.model.forest import LEAF, NODE
+from gpuboost.model.forest import LEAF, NODE, Forest
+from gpuboost.model.model import Model
 from tests.model.make_xgboost_files import frame, table
 
 FILES = Path(__file__).parent / "files"
+NAMES = ('a "b" [c] <d>', "line\nbreak\b\f\x00", "back\\slash\\b", "é 日本 🌲")
 VALUES = table(300, seed=0)
 FRAME = frame(VALUES)
 TARGET = np.nan_to_num(VALUES) @ [1, 0.5, 0, 0] + 2 * (VALUES[:, 2] % 2 == 1) + (VALUES[:, 3] == 1)
+
+
+def stumps(threshold, value=1.0):
+    threshold = np.atleast_1d(threshold)
+    nodes = np.zeros((len(threshold), 3), NODE)
+    nodes["left"] = 1, LEAF, LEAF
+    nodes["threshold"][:, 0], nodes["value"][:, 2] = threshold, value
+    ptr = np.arange(len(nodes) + 1)
+    forest = Forest(nodes.ravel(), np.zeros(0, np.int32), 3 * ptr, np.zeros(len(nodes), "i4"), ptr)
+    return Model(forest, Schema(1), "reg:squarederror", np.zeros(1))
 
 
 def leaves(model, rows):

@@ -13,29 +13,20 @@ from gpuboost.errors import XGBoostError
 from gpuboost.formulas import thresholds
 from gpuboost.model import files
 from gpuboost.model.codec import ubjson
-from gpuboost.model.forest import LEAF, NODE, Forest
+from gpuboost.model.forest import LEAF
 from gpuboost.model.model import Model
 from tests.model.helpers import (
+    NAMES,
     VALUES,
     assert_same_margins,
     assert_same_model,
     from_xgboost,
+    stumps,
     to_xgboost,
     train_xgboost,
 )
 
-NAMES = ('a "b" [c] <d>', "line\nbreak\b\f\x00", "back\\slash\\b", "é 日本 🌲")
 both_formats = pytest.mark.parametrize("raw_format", ["json", "ubj"])
-
-
-def stumps(threshold, value=1.0):
-    threshold = np.atleast_1d(threshold)
-    nodes = np.zeros((len(threshold), 3), NODE)
-    nodes["left"] = 1, LEAF, LEAF
-    nodes["threshold"][:, 0], nodes["value"][:, 2] = threshold, value
-    ptr = np.arange(len(nodes) + 1)
-    forest = Forest(nodes.ravel(), np.zeros(0, np.int32), 3 * ptr, np.zeros(len(nodes), "i4"), ptr)
-    return Model(forest, Schema(1), "reg:squarederror", np.zeros(1))
 
 
 @pytest.fixture
