@@ -62,8 +62,14 @@ def _decode(raw: bytes, title: str) -> Model:
     )
 
 
-def check_xgboost_can_run(model: Model) -> None:
-    """Raise unless XGBoost, which computes in float32, would predict as `model` does."""
+def check_xgboost_can_run(model: Model, version: str = "3.2") -> None:
+    """Raise unless XGBoost `version`, which computes in float32, would predict as `model` does."""
+    is_old = [int(part) for part in version.split(".")[:2]] < [3, 1]
+    if is_old and (model.schema.categories or len(np.unique(model.intercept)) > 1):
+        raise XGBoostError(
+            f"XGBoost {version} cannot run this model: it keeps neither category values nor an "
+            "intercept for each output. Upgrade XGBoost to 3.1 or later."
+        )
     nodes = model.forest.nodes[extras.float64_splits(model.forest)]
     features = nodes["feature"][np.isfinite(nodes["threshold"])]
     if len(features):

@@ -183,6 +183,28 @@ def test_xgboost_is_refused_only_what_float32_would_change():
             files.check_xgboost_can_run(replace(plain, **changes))
 
 
+def test_old_xgboost_is_refused_what_it_would_misread():
+    plain = stumps(thresholds.from_float32([0.1]))
+    files.check_xgboost_can_run(plain, "2.1.4")
+
+    for changes in (
+        {"intercept": np.arange(2.0)},
+        {"schema": Schema(2, categories={1: np.arange(2)})},
+    ):
+        files.check_xgboost_can_run(replace(plain, **changes), "3.10.0")
+        with pytest.raises(XGBoostError, match=r"XGBoost 3\.0\.5 cannot.*Upgrade"):
+            files.check_xgboost_can_run(replace(plain, **changes), "3.0.5")
+
+
+def test_category_values_that_old_xgboost_dropped_are_missed_aloud():
+    model = replace(from_xgboost(train_xgboost()), from_xgboost=False)
+    document = json.loads(files.to_bytes(model, "json"))
+    del document["learner"]["gradient_booster"]["model"]["cats"]
+
+    with pytest.warns(UserWarning, match="dropped the category values"):
+        assert files.from_bytes(json.dumps(document).encode()).schema.categories == {}
+
+
 def test_the_suffix_picks_the_format_and_the_content_is_what_loads(model, tmp_path):
     files.save(model, tmp_path / "a.JSON")
     files.save(model, tmp_path / "b.model")

@@ -64,6 +64,7 @@ def write_extras(model: Model, base_score: np.ndarray) -> str:
         "needs_base_margin": bool(model.needs_base_margin),
         "float64_output": bool(model.float64_output),
         "from_xgboost": bool(model.from_xgboost),
+        "has_cats": any(len(values) for values in schema.categories.values()),
         "float64_nodes": precise.tolist(),
         "float64_thresholds": model.forest.nodes["threshold"][precise].tolist(),
         "codes": [
@@ -105,11 +106,7 @@ def apply_extras(model: Model, text: str, base_score: np.ndarray) -> Model:
         needs_base_margin=field(extras, "needs_base_margin", bool, False),
     )
     if not is_current:
-        if extras.get("float64_nodes") or extras.get("float64_output"):
-            warn(
-                "Another program has changed this model since gpuboost saved it. Its float64 "
-                "thresholds and intercept no longer apply, so it predicts as XGBoost does."
-            )
+        _warn_of_losses(model, extras)
         return model
     intercept = fields.numbers(extras, "intercept", np.float64)
     require(
@@ -125,6 +122,19 @@ def apply_extras(model: Model, text: str, base_score: np.ndarray) -> Model:
         float64_output=field(extras, "float64_output", bool, False),
         from_xgboost=field(extras, "from_xgboost", bool, False),
     )
+
+
+def _warn_of_losses(model: Model, extras: dict[str, Any]) -> None:
+    if extras.get("float64_nodes") or extras.get("float64_output"):
+        warn(
+            "Another program has changed this model since gpuboost saved it. Its float64 "
+            "thresholds and intercept no longer apply, so it predicts as XGBoost does."
+        )
+    if extras.get("has_cats") and not model.schema.categories:
+        warn(
+            "Another program, such as XGBoost before 3.1, dropped the category values of this "
+            "model. Its categorical columns are now read by their codes."
+        )
 
 
 def _read_missing(extras: dict[str, Any]) -> float:
