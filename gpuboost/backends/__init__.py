@@ -1,0 +1,76 @@
+"""The three back ends, and the choice between them."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from gpuboost.backends import arrays
+from gpuboost.errors import DeviceError
+
+if TYPE_CHECKING:
+    from gpuboost.backends.interface import Backend
+
+# Cells times rounds below which a CPU finishes before CUDA has started.
+WORK_WORTH_A_GPU = 10**9
+_INSTALL = "pip install 'gpuboost[cuda13]', or 'gpuboost[cuda12]' if nvidia-smi reports CUDA 12"
+
+
+@dataclass(frozen=True)
+class CudaStatus:
+    cards: list[str]
+    problem: str | None = None
+    remedy: str | None = None
+
+
+@cache
+def _probe_cuda() -> tuple[CudaStatus, int]:
+    """The status, and the process that learnt it."""
+    remedy = f"Install CuPy: {_INSTALL}."
+    try:
+        from gpuboost.backends.cuda import runtime
+
+        remedy = "Install or update the NVIDIA driver, until nvidia-smi lists the card."
+        cards = [runtime.Runtime(ordinal).card for ordinal in range(runtime.device_count())]
+        remedy = f"Install NVRTC: {_INSTALL}."
+        runtime.versions()
+    except Exception as error:  # CuPy reports a missing library under many types
+        reason = " ".join(str(error).split())[:200]
+        return CudaStatus([], f"CUDA is not usable ({reason}).", remedy), os.getpid()
+    return CudaStatus(cards), os.getpid()
+
+
+def cuda_status() -> CudaStatus:
+    status, process = _probe_cuda()
+    if status.cards and process != os.getpid():
+        problem = "CUDA cannot be used in a process forked after it started."
+        return CudaStatus([], problem, "Start processes with the 'spawn' method.")
+    return status
+
+
+def choose_backend(device: str, nthread: int = 0, *, work: int = 0, data: Any = None) -> "Backend":
+    """A back end for one caller's use. "auto" follows `data` on a GPU, or else the `work`."""
+    if device in ("auto", "cuda") and arrays.is_device_array(data):
+        device = f"cuda:{data.device.id}"
+    elif device == "auto":
+        device = "cuda" if work >= WORK_WORTH_A_GPU and cuda_status().cards else "cpu"
+
+    if device == "reference":
+        from gpuboost.backends.reference import ReferenceBackend
+
+        return ReferenceBackend()
+    if device == "cpu":
+        from gpuboost.backends.cpu import CpuBackend
+
+        return CpuBackend(nthread)
+
+    status, ordinal = cuda_status(), int(device.partition(":")[2] or 0)
+    if ordinal >= len(status.cards):
+        cause = status.problem or f"This machine has {len(status.cards)} GPU(s), numbered from 0."
+        remedy = status.remedy or "Choose one of those."
+        raise DeviceError(
+            f"Cannot use device={device!r}. {cause} {remedy} device='cpu' gives the same model."
+        )
+    from gpuboost.backends.cuda.backend import CudaBackend
+
+    return CudaBackend(ordinal)

@@ -4,12 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from gpuboost.backends.arrays import to_host
+
 
 class HostMemory:
     xp: Any = np
 
     def settle(self) -> None:
         """Nothing is queued unless a subclass queues it."""
+
+    def readable(self, values: Any) -> np.ndarray:
+        return to_host(values)
+
+    def address(self, array: np.ndarray) -> int:
+        return int(array.__array_interface__["data"][0])
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
         return np.empty(shape, dtype)

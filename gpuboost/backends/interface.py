@@ -48,6 +48,11 @@ class Memory(Protocol):
     def write(self, array: Any, host: np.ndarray) -> None: ...
     def download(self, array: Any, record: np.dtype | None = None) -> np.ndarray: ...
 
+    def address(self, array: Any) -> int: ...
+
+    def readable(self, values: Any) -> Any:
+        """The user's host or device matrix, moved only if this back end cannot read it there."""
+
     def settle(self) -> None:
         """Order the queued work before any use of `xp` functions."""
 
@@ -127,4 +132,4 @@ class Backend(Memory, Protocol):
     def predict(
         self, forest: PackedForest, values: Any, trees: range, scores: Any, leaves: Any
     ) -> None:
-        """Fill (outputs, rows) `scores`, or else (rows, trees) `leaves`; one is None."""
+        """Add to (outputs, rows) `scores`, or fill float32 (rows, trees) `leaves`; one is None."""

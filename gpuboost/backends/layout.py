@@ -35,6 +35,15 @@ class Cuts:
         present: np.ndarray = np.where(self.n_categories, self.n_categories, np.diff(self.ptr) + 1)
         return present + self.has_missing
 
+    def search_tables(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each feature's cuts from place 1 of a table padded with NaN to a power of two."""
+        counts = np.diff(self.ptr)
+        table_ptr = np.concatenate([[0], np.cumsum(1 << np.frexp(counts)[1], dtype=np.int64)])
+        tables = np.full(table_ptr[-1], np.nan)
+        shifts = np.repeat(table_ptr[:-1] + 1 - self.ptr[:-1], counts)
+        tables[np.arange(len(self.values)) + shifts] = self.values
+        return tables, table_ptr
+
 
 class Layout:
     def __init__(self, cuts: Cuts, n_rows: int) -> None:
@@ -62,6 +71,7 @@ class Layout:
         if len(small) <= _MOST_FEATURES_COPIED:
             for feature in small:
                 self._place(feature[None], 1)
+        self.n_bytes += TILE_WIDTH  # a gather may copy a full-width row from a narrow tile
 
     def _place(self, group: np.ndarray, stride: int) -> int:
         offset = self.n_bytes

@@ -12,7 +12,7 @@ UNLIMITED = 2**31 - 1  # as a depth or a number of leaves
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    rules: np.ndarray  # one RULES record, its strides not yet set
+    rules: np.ndarray  # one RULES record
     monotone: np.ndarray  # float64 −1, 0 or 1 by feature
     # How many features a tree, each of its levels and each of their nodes draw.
     feature_counts: np.ndarray

@@ -47,13 +47,6 @@ RULES = _record(
     sample_limit=np.int64,
     max_cat_to_onehot=np.int64,
     max_cat_threshold=np.int64,
-    # The strides of the arrays in a Workspace.
-    max_nodes=np.int64,
-    max_jobs=np.int64,
-    max_slots=np.int64,
-    histogram_size=np.int64,
-    set_words=np.int64,
-    n_categorical=np.int64,
 )
 # The order in which open nodes are split. With no limit on leaves any order gives the same
 # tree, and newest first holds the fewest histograms.
@@ -79,12 +72,11 @@ TREE = _record(
     n_free=np.int32,
 )
 
-# The best split found so far. At a categorical feature, `bin` only numbers the candidates.
+# A feature's best split. At a categorical feature, `bin` only numbers the candidates.
 SPLIT = _record(
-    score=np.float64,
+    rank=np.int64,  # the ordered bits of its score
     left_grad=np.int64,
     left_hess=np.int64,
-    feature=np.int32,
     bin=np.int32,  # bins below this go left
     default_left=np.int32,
 )
@@ -125,7 +117,6 @@ JOB = _record(
 RECORDS = {
     "Feature": FEATURE,
     "Tile": TILE,
-    "Rules": RULES,
     "Clock": CLOCK,
     "Tree": TREE,
     "Split": SPLIT,

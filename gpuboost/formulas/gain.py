@@ -72,9 +72,10 @@ def bounded_split_score(
 
 
 @Formula
-def split_gain(score: F64, parent_score: F64, least_gain: F64, gamma: F64) -> F64:
-    """The gain, or 0 where it is below `gamma` or no more than rounding could explain."""
-    gain = score - parent_score
+def split_gain(rank: I64, parent_score: F64, least_gain: F64, gamma: F64) -> F64:
+    """From a score's ordered bits, the gain; 0 if below `gamma` or within rounding error."""
+    size = np.where(rank < 0, -rank, rank).view(np.float64)
+    gain = np.where(rank < 0, -size, size) - parent_score
     worthwhile = (gain > least_gain + np.abs(parent_score) * 2.0**-40) & (gain >= gamma)
     return np.where(worthwhile, gain, 0.0)
 

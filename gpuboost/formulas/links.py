@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuboost.formulas.cells import Cell, cell_formula
 from gpuboost.formulas.elementary import exp, log, sigmoid
+from gpuboost.formulas.fixed_point import to_float32
 from gpuboost.formulas.tracer import F64, Formula
 
 
@@ -23,8 +24,13 @@ class Link:
     from_margin: Callable[[F64], F64] = _unchanged
 
     @cached_property
-    def formula(self) -> Formula:
+    def float64(self) -> Formula:
         return cell_formula(self.predict)
+
+    @cached_property
+    def float32(self) -> Formula:
+        """Rounded by the formula, so that every device rounds tiny values alike."""
+        return cell_formula(lambda cell: to_float32(self.predict(cell)).astype(np.float64))
 
 
 IDENTITY = Link(lambda cell: cell.margin)

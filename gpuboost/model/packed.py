@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from gpuboost.errors import XGBoostError
 from gpuboost.model.forest import LEAF, Forest
 
 # At each level a row moves to ``left + (x >= threshold)``, or to left + 1 if x is in the
 # node's set. Leaves have a NaN threshold and point to themselves.
 STEP = np.dtype([("threshold", np.float64), ("column", np.int32), ("left", np.int32)], align=True)
 PACKED_TREE = np.dtype([(name, np.int32) for name in ("root", "depth", "output", "has_sets")])
+_MOST_SET_WORDS = 2**28
 
 
 class PackedForest:
@@ -48,6 +50,11 @@ class PackedForest:
         words = np.zeros(len(nodes), np.int64)
         words[categorical] = forest.categories[forest.category_ptr()[1:][categorical] - 1] // 32 + 1
         self.set_ptr = np.concatenate([[0], np.cumsum(words)])
+        if self.set_ptr[-1] > _MOST_SET_WORDS:
+            raise XGBoostError(
+                "This model's category codes are so large that its splits would take "
+                f"{self.set_ptr[-1] >> 28} GiB. Train it on codes that count up from 0."
+            )
         self.sets = np.zeros(self.set_ptr[-1] + 1, np.uint32)
         places = np.repeat(self.set_ptr[:-1], nodes["n_categories"]) + forest.categories // 32
         np.bitwise_or.at(self.sets, places, (1 << (forest.categories % 32)).astype(np.uint32))

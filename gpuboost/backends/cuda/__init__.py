@@ -1,0 +1,1 @@
+"""The CUDA back end. Its kernels are in the cuda_kernels package."""

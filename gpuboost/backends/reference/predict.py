@@ -27,8 +27,6 @@ def predict(
     scores: np.ndarray | None,
     leaves: np.ndarray | None,
 ) -> None:
-    if scores is not None:
-        scores[:] = 0
     for place, (root, depth, output, _) in enumerate(forest.trees[trees].tolist()):
         reached = _leaves(forest, values, root, depth)
         if scores is not None:

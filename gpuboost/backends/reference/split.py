@@ -8,6 +8,7 @@ import numpy as np
 from gpuboost.backends.layout import Cuts
 from gpuboost.backends.reference.tree import Node, Split, Tree
 from gpuboost.formulas import gain
+from gpuboost.formulas.elementary import ordered_bits
 
 
 def _scores(tree: Tree, node: Node, left_sums: np.ndarray, monotone: float) -> np.ndarray:
@@ -67,5 +68,5 @@ def find_split(tree: Tree, node: Node, cuts: Cuts) -> None:
         best = max(splits, key=lambda split: split.score)
         parent = gain.node_score(*node.sums * tree.units, *tree.penalties, node.lower, node.upper)
         gamma = tree.plan.rules["gamma"]
-        node.gain = float(gain.split_gain(best.score, parent, tree.least_gain, gamma))
+        node.gain = float(gain.split_gain(ordered_bits(best.score), parent, tree.least_gain, gamma))
         node.split = best if node.gain > 0 else None

@@ -1,0 +1,141 @@
+"""The core's view of a table: its features, which cache their bins, and what goes with its rows."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpuboost.backends import choose_backend
+from gpuboost.backends.arrays import is_device_array, namespace
+from gpuboost.backends.interface import Backend
+from gpuboost.backends.layout import Bins, Cuts
+from gpuboost.data import bins as binning
+from gpuboost.data.cuts import find_cuts, sample_rows
+from gpuboost.data.schema import Schema
+from gpuboost.errors import XGBoostError
+from gpuboost.model.forest import LEAF, Forest
+
+_USE_REF = "Build it with ref= the training matrix, or use a DMatrix."
+
+
+class Features:
+    """A matrix of values, or, once quantised, only its bins."""
+
+    def __init__(self, values: Any, schema: Schema) -> None:
+        self.values = values
+        self.schema = schema
+        self.n_rows: int = values.shape[0]
+        self._bins: dict[str, Bins] = {}  # by back end, all under the same cuts
+        self._max_bin = 0  # and the weights, if those cuts are this matrix's own
+        self._weight: np.ndarray | None = None
+        # Features whose missing values share the top bin, for want of one of their own.
+        self._merged_missing = np.zeros(0, bool)
+
+    @property
+    def resident(self) -> Any:
+        """An array that shows where the data is."""
+        return self.values if self.values is not None else self._any_bins().cells
+
+    def _any_bins(self) -> Bins:
+        return next(iter(self._bins.values()))
+
+    def _cached(self, backend: Backend) -> Bins:
+        if backend.name not in self._bins:
+            self._bins[backend.name] = binning.moved(backend, self._any_bins())
+        return self._bins[backend.name]
+
+    def bins(self, backend: Backend, max_bin: int, weight: np.ndarray | None) -> Bins:
+        """The bins for training on this matrix."""
+        if self.values is None:
+            if max_bin != self._max_bin:
+                raise XGBoostError(
+                    f"max_bin is {max_bin}, but the QuantileDMatrix was built with "
+                    f"{self._max_bin}. Give both the same value."
+                )
+            if self._merged_missing.any():
+                raise XGBoostError(
+                    f"Column {self._merged_missing.argmax()} has missing values and the "
+                    "QuantileDMatrix given as ref has none. To train on it, build it without ref."
+                )
+        elif max_bin != self._max_bin or weight is not self._weight:
+            values, rows = backend.readable(self.values), sample_rows(self.n_rows, max_bin, weight)
+            sample = rows, None if weight is None else weight[rows]
+            counts = self.schema.category_counts()
+            cut = partial(find_cuts, backend, values, counts, max_bin, *sample)
+            self._bins = {backend.name: binning.cut_and_bin(backend, values, cut)}
+            self._max_bin, self._weight = max_bin, weight
+        return self._cached(backend)
+
+    def bins_under(self, backend: Backend, cuts: Cuts) -> Bins:
+        """The bins for following trees that were grown under `cuts`."""
+        if self._bins and _same_cuts(self._any_bins().cuts, cuts):
+            return self._cached(backend)
+        if self.values is None:
+            raise XGBoostError(f"This QuantileDMatrix has other bins than training's. {_USE_REF}")
+        return binning.bin_values(backend, backend.readable(self.values), cuts)[0]
+
+    def cuts(self, max_bin: int, weight: np.ndarray | None) -> Cuts:
+        backend = choose_backend("auto", data=self.resident)
+        with backend.active():
+            return self.bins(backend, max_bin, weight).cuts
+
+    def quantise(
+        self, max_bin: int, weight: np.ndarray | None, ref: "Features | None", nthread: int = 0
+    ) -> None:
+        """Bin now, where the data is, and let go of the values."""
+        backend = choose_backend("auto", nthread, data=self.values)
+        with backend.active():
+            if ref is None:
+                self.bins(backend, max_bin, weight)
+            else:
+                cuts = ref._any_bins().cuts if ref.values is None else ref.cuts(max_bin, None)
+                bins, self._merged_missing = binning.bin_values(backend, self.values, cuts)
+                self._bins, self._max_bin = {backend.name: bins}, ref._max_bin
+        self.values = None
+
+    def dense(self, rows: slice | np.ndarray = slice(None)) -> Any:
+        """The values of `rows`, or for a quantised matrix values that have the same bins."""
+        if self.values is not None:
+            picks = rows if isinstance(rows, slice) else namespace(self.values).asarray(rows)
+            return self.values[picks]
+        edges = binning.lower_edges(self._cached(choose_backend("cpu")), rows)
+        return namespace(self.resident).asarray(edges) if is_device_array(self.resident) else edges
+
+    def take(self, rows: np.ndarray) -> "Features":
+        taken = Features(self.dense(rows), self.schema)
+        if self.values is None:
+            taken.quantise(self._max_bin, None, self)
+            taken._merged_missing = self._merged_missing
+        return taken
+
+    def check_can_follow(self, forest: Forest) -> None:
+        """Bins give the true prediction only if every split falls between two of them."""
+        if self.values is not None:
+            return
+        cuts, nodes = self._any_bins().cuts, forest.nodes
+        splits = nodes[(nodes["left"] != LEAF) & (nodes["n_categories"] == 0)]
+        for feature in np.unique(splits["feature"]):
+            own = splits[splits["feature"] == feature]
+            edges = np.append(cuts.values[cuts.ptr[feature] : cuts.ptr[feature + 1]], -np.inf)
+            lost_missing = self._merged_missing[feature:][:1].any() and own["default_left"].any()
+            if lost_missing or not np.isin(own["threshold"], edges).all():
+                raise XGBoostError(
+                    f"The model splits column {feature} inside a bin of this QuantileDMatrix, "
+                    f"so it cannot tell where the rows go. {_USE_REF}"
+                )
+
+
+def _same_cuts(a: Cuts, b: Cuts) -> bool:
+    return a is b or all(map(np.array_equal, vars(a).values(), vars(b).values()))
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Host arrays, already checked to be finite, and the weights not negative."""
+
+    features: Features
+    label: np.ndarray | None = None  # (rows, targets)
+    weight: np.ndarray | None = None  # (rows,) float64
+    base_margin: np.ndarray | None = None  # (rows, outputs)
+    feature_weights: np.ndarray | None = None

@@ -1,0 +1,96 @@
+"""What training checks, and the model it starts from."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpuboost.backends.interface import Backend, Rows
+from gpuboost.data.dataset import Dataset
+from gpuboost.data.rows import place_rows
+from gpuboost.errors import XGBoostError
+from gpuboost.formulas.links import OBJECTIVE_LINKS
+from gpuboost.formulas.random import FEATURE_BITS
+from gpuboost.model.forest import Forest
+from gpuboost.model.model import Model
+from gpuboost.objectives import Objective, get_objective
+from gpuboost.objectives.intercept import fit_intercept, given_intercept
+from gpuboost.objectives.labels import check_classes, check_range
+from gpuboost.params import Params
+from gpuboost.prediction import Predictor
+
+MOST_ROWS = 2**31 - 1
+MOST_FEATURES = 2**FEATURE_BITS
+_CUSTOM_BASE_SCORE = (0.5,)
+
+
+def check_data(params: Params, data: Dataset, objective: Objective | None) -> int:
+    """Refuse what cannot be trained on, and count the outputs. A custom objective is None."""
+    n_rows, n_features = data.features.n_rows, data.features.schema.n_features
+    if not (0 < n_rows <= MOST_ROWS and 0 < n_features <= MOST_FEATURES):
+        raise XGBoostError(
+            f"The training data has {n_rows:,} rows and {n_features:,} columns. It needs 1 to "
+            f"{MOST_ROWS:,} rows and 1 to {MOST_FEATURES:,} columns."
+        )
+    if data.weight is not None:
+        _check_weights(params, data.weight)
+    if params.objective not in OBJECTIVE_LINKS:
+        get_objective(params.objective)
+    if params.objective.startswith("multi:") and params.num_class < 2:
+        raise XGBoostError(f"{params.objective} needs num_class, the number of classes: 2 or more.")
+    n_targets = 1 if data.label is None else data.label.shape[1]
+    if objective is None:
+        return params.num_class if params.num_class > 1 else n_targets
+    if data.label is None:
+        raise XGBoostError("The training data has no labels. Pass label= to the DMatrix.")
+    if objective.has_classes:
+        check_classes(data.label, params.num_class, params.objective)
+        return params.num_class
+    if params.num_class > 1:
+        raise XGBoostError(
+            f"num_class={params.num_class} needs multi:softprob or multi:softmax, "
+            f"not {params.objective}."
+        )
+    check_range(data.label, *objective.label_range, params.objective)
+    return n_targets
+
+
+def _check_weights(params: Params, weight: np.ndarray) -> None:
+    total = weight.sum()
+    if total == 0:
+        raise XGBoostError("Every weight is zero, so there is nothing to learn from.")
+    if total < 2 * params.min_child_weight <= np.count_nonzero(weight):
+        raise XGBoostError(
+            f"The weights add up to {total:.3g}, so no split can leave min_child_weight="
+            f"{params.min_child_weight:g} on both sides. A weight counts as a number of rows: "
+            "scale the weights to average 1, or lower min_child_weight and lambda."
+        )
+
+
+def start(
+    backend: Backend,
+    params: Params,
+    data: Dataset,
+    objective: Objective | None,
+    model: Model | None,
+) -> tuple[Predictor, Rows]:
+    """The model to add trees to, and the training rows scored by it."""
+    n_outputs = check_data(params, data, objective)
+    if model is not None:
+        if model.n_outputs != n_outputs:
+            raise XGBoostError(
+                f"The model has {model.n_outputs} output(s), but this training has {n_outputs}."
+            )
+        predictor = Predictor(replace(model, objective=params.objective))
+        return predictor, predictor.rows(backend, data)
+
+    rows, float64_output = place_rows(backend, data, np.zeros(n_outputs)), False
+    if objective is not None:
+        option = objective.option(params)
+        intercept, float64_output = fit_intercept(backend, objective, rows, option)
+    if objective is None or params.base_score is not None:
+        base_score = params.base_score or _CUSTOM_BASE_SCORE
+        intercept = given_intercept(params.objective, base_score, n_outputs)
+    backend.write(rows.intercept, intercept)
+    schema, shaping = data.features.schema, params.shaping()
+    model = Model(Forest(), schema, params.objective, intercept, shaping)
+    return Predictor(replace(model, float64_output=float64_output)), rows

@@ -1,0 +1,175 @@
+"""Rounds of boosting on one back end, with the state that they carry from one to the next."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from gpuboost.backends import arrays, choose_backend
+from gpuboost.backends.records import CLOCK
+from gpuboost.backends.workspace import MOST_ROUNDS_AT_ONCE
+from gpuboost.data.dataset import Dataset
+from gpuboost.errors import XGBoostError
+from gpuboost.formulas.fixed_point import HESSIAN, LARGEST, N_STATISTICS, NOT_FINITE
+from gpuboost.growing.grower import grow_round
+from gpuboost.growing.methods import METHODS, Setting
+from gpuboost.growing.planning import make_plan
+from gpuboost.growing.start import start
+from gpuboost.metrics.scorer import Scorer
+from gpuboost.model.forest import Forest
+from gpuboost.model.model import Model
+from gpuboost.objectives import get_objective
+from gpuboost.params import Params
+from gpuboost.prediction import beside, metric_names, n_classes_of, transformed
+
+_BATCH_SECONDS = 0.1  # how long progress reports and Ctrl-C may wait
+
+
+@dataclass(frozen=True)
+class Rounds:
+    forest: Forest  # the new trees only
+    scores: np.ndarray  # (rounds, evaluation sets, metrics)
+
+
+class Trainer:
+    def __init__(
+        self,
+        params: Params,
+        train: Dataset,
+        evals: Sequence[Dataset] = (),
+        model: Model | None = None,
+        *,
+        custom_objective: bool = False,
+        planned_rounds: int = 100,
+    ) -> None:
+        self.params, self._train, self._evals = params, train, evals
+        features = train.features
+        work = features.n_rows * features.schema.n_features * max(params.num_class, 1)
+        self.backend = choose_backend(
+            params.device, params.nthread, work=work * planned_rounds, data=features.resident
+        )
+        self._objective = None if custom_objective else get_objective(params.objective)
+        self.metric_names = metric_names(params)
+        self._replay: Callable[[int], None] | None = None
+        self._batch_size = 1
+        with self.backend.active():
+            self._prepare(model)
+
+    def _prepare(self, model: Model | None) -> None:
+        backend, params, train = self.backend, self.params, self._train
+        predictor, self._rows = start(backend, params, train, self._objective, model)
+        self.model = model = predictor.model
+        self._round = model.forest.n_rounds
+        self._plan = make_plan(params, train, model.n_outputs)
+
+        followers = [data for data in dict.fromkeys(self._evals) if data is not train]
+        self._follower_rows = [predictor.rows(backend, data) for data in followers]
+        rows_of = dict(zip([train, *followers], [self._rows, *self._follower_rows], strict=True))
+        kind = params.objective, n_classes_of(model)
+        self._scorers = [
+            Scorer(backend, self.metric_names, data, rows_of[data], *kind) for data in self._evals
+        ]
+
+        # A round's record: the gradients' statistics, then each scorer's totals.
+        sizes = [model.n_outputs * N_STATISTICS, *(scorer.size for scorer in self._scorers)]
+        ends = np.cumsum(sizes).tolist()
+        self._parts = [slice(end - size, end) for size, end in zip(sizes, ends, strict=True)]
+        self._record = backend.zeros(ends[-1], np.int64)
+        self._statistics = self._record[self._parts[0]]
+        self._log = backend.zeros((MOST_ROUNDS_AT_ONCE, ends[-1]), np.int64)
+        self._gradients = backend.empty((model.n_outputs, 2, train.features.n_rows), np.float32)
+        self._clock = backend.zeros(1, CLOCK)
+        self._etas = backend.zeros(MOST_ROUNDS_AT_ONCE, np.float64)
+        setting = Setting(
+            backend, self._plan, params.max_bin, train, followers, self._clock, self._etas
+        )
+        self._method = METHODS[params.tree_method](setting)
+
+    def run(self, n_rounds: int, eta: Sequence[float] | None = None) -> Rounds:
+        """Run from 1 to `n_rounds` rounds: as many as take about a tenth of a second."""
+        backend, method = self.backend, self._method
+        can_replay = not method.reads_gradients and method.builder.n_steps is not None
+        if can_replay and not any(scorer.is_eager for scorer in self._scorers):
+            n_rounds = min(n_rounds, self._batch_size, method.builder.capacity)
+        else:
+            n_rounds = 1
+        with backend.active():
+            self._begin([self.params.eta] * n_rounds if eta is None else eta[:n_rounds])
+            if can_replay and self._replay is None:
+                self._replay = backend.capture(self._enqueue_round)
+            began = perf_counter()
+            if self._replay:
+                self._replay(n_rounds)
+            else:
+                self._enqueue_round()
+            rounds = self._collect(n_rounds)
+        self._batch_size = max(1, int(n_rounds * _BATCH_SECONDS / (perf_counter() - began)))
+        return rounds
+
+    def boost(self, grad: Any, hess: Any, eta: float | None = None) -> Rounds:
+        """Run one round on the caller's gradients."""
+        backend = self.backend
+        with backend.active():
+            self._begin([self.params.eta if eta is None else eta])
+            for plane, given in enumerate((grad, hess)):
+                if not (arrays.is_device_array(given) and arrays.is_device_array(self._gradients)):
+                    given = backend.upload(arrays.to_host(given))
+                columns = arrays.adopt(given) if arrays.is_device_array(given) else given
+                columns = columns.reshape(columns.shape[0], -1).T
+                with np.errstate(over="ignore"):
+                    normal = backend.xp.where(abs(columns) < 2.0**-126, 0, columns)
+                    self._gradients[:, plane] = normal.astype(np.float32)
+            backend.describe(self._gradients, self._statistics)
+            self._enqueue_trees()
+            return self._collect(1)
+
+    def predictions(self, index: int | None, output_margin: bool) -> Any:
+        """The current predictions for an evaluation set, or for the training data."""
+        data = self._train if index is None else self._evals[index]
+        rows = self._rows if index is None else self._scorers[index].rows
+        with self.backend.active():
+            out = transformed(self.backend, self.model, rows, output_margin)
+            return beside(data.features, self.backend, out)
+
+    def _begin(self, etas: Sequence[float]) -> None:
+        self.backend.write(self._clock, np.array([(self._round, 0)], CLOCK))
+        per_tree = np.array(etas, np.float64) / self.params.num_parallel_tree
+        self.backend.write(self._etas[: len(etas)], per_tree)
+
+    def _enqueue_round(self) -> None:
+        objective = self._objective or get_objective(self.params.objective)
+        inputs = objective.gradient, self._rows, objective.option(self.params)
+        self.backend.gradients(*inputs, self._gradients, self._statistics)
+        self._enqueue_trees()
+
+    def _enqueue_trees(self) -> None:
+        method = self._method
+        method.adapt(self._gradients)
+        scores = [rows.scores for rows in self._follower_rows]
+        followers = list(zip(method.tables, scores, strict=True))
+        inputs = self._gradients, self._statistics, self._rows.scores
+        grow_round(method.builder, self._plan, *inputs, followers)
+        for scorer, part in zip(self._scorers, self._parts[1:], strict=True):
+            scorer.enqueue(self._record[part])
+        self.backend.end_round(self._clock, self._record, self._log)
+
+    def _collect(self, n_rounds: int) -> Rounds:
+        log = self.backend.download(self._log[:n_rounds])
+        broken = (log[:, self._parts[0]][:, LARGEST::HESSIAN] == NOT_FINITE).any(axis=1)
+        if broken.any():
+            raise self._not_finite(self._round + int(broken.argmax()))
+        self._round += n_rounds
+        readers = list(zip(self._scorers, self._parts[1:], strict=True))
+        scores = [[scorer.read(record[part]) for scorer, part in readers] for record in log]
+        shape = n_rounds, len(readers), len(self.metric_names)
+        return Rounds(self._method.builder.collect(n_rounds), np.reshape(scores, shape))
+
+    def _not_finite(self, round_number: int) -> XGBoostError:
+        rows = np.flatnonzero(~np.isfinite(self.backend.download(self._gradients)).all(axis=(0, 1)))
+        where = f" at row {rows[0]}" if len(rows) else ""
+        return XGBoostError(
+            f"In round {round_number} a gradient or hessian{where} is NaN, infinite or beyond "
+            "float32. Check the objective, the scale of the labels and weights, and eta."
+        )

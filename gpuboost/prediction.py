@@ -1,0 +1,101 @@
+"""Predictions and scores of a finished model, on whichever back end suits."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from gpuboost.backends import choose_backend
+from gpuboost.backends.arrays import is_device_array, namespace
+from gpuboost.backends.interface import Backend, Rows
+from gpuboost.data.dataset import Dataset, Features
+from gpuboost.data.rows import place_rows
+from gpuboost.formulas import links
+from gpuboost.metrics.scorer import Scorer
+from gpuboost.model.model import Model
+from gpuboost.model.packed import PackedForest
+from gpuboost.objectives import get_objective
+from gpuboost.params import Params
+
+
+def n_classes_of(model: Model) -> int:
+    """0 unless the outputs are the classes of one label."""
+    has_classes = model.objective.startswith("multi:") or model.params.get("num_class", 0) > 1
+    return model.n_outputs if has_classes else 0
+
+
+def metric_names(params: Params) -> tuple[str, ...]:
+    if params.eval_metric or params.disable_default_eval_metric:
+        return tuple(params.eval_metric)
+    return ("mlogloss",) if params.num_class > 1 else (get_objective(params.objective).metric,)
+
+
+def transformed(backend: Backend, model: Model, rows: Rows, output_margin: bool) -> Any:
+    """The (rows, outputs) margins or predictions, in the back end's memory."""
+    link = links.IDENTITY if output_margin else links.OBJECTIVE_LINKS[model.objective]
+    shape = rows.scores.shape[1], 1 if link is links.ARGMAX else model.n_outputs
+    out = backend.empty(shape, np.float64 if model.float64_output else np.float32)
+    backend.transform(link.float64 if model.float64_output else link.float32, rows, out)
+    return out
+
+
+def beside(features: Features, backend: Backend, array: Any) -> Any:
+    """`array` on the host or on the device, as the features are."""
+    if not is_device_array(features.resident):
+        return backend.download(array)
+    if is_device_array(array):
+        return array
+    return namespace(features.resident).asarray(backend.download(array))
+
+
+class Predictor:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.packed = PackedForest(model.forest)
+
+    def _trees(self, rounds: tuple[int, int] | None) -> range:
+        forest = self.model.forest
+        begin, end = rounds or (0, forest.n_rounds)
+        return range(forest.round_ptr[begin], forest.round_ptr[end])
+
+    def _values(self, backend: Backend, features: Features) -> Any:
+        features.check_can_follow(self.model.forest)
+        return backend.readable(features.dense())
+
+    def rows(self, backend: Backend, data: Dataset, rounds: tuple[int, int] | None = None) -> Rows:
+        """The data's rows, scored by the model's trees."""
+        rows, trees = place_rows(backend, data, self.model.intercept), self._trees(rounds)
+        if trees:
+            values = self._values(backend, data.features)
+            backend.predict(self.packed, values, trees, rows.scores, None)
+        return rows
+
+    def predict(
+        self,
+        features: Features,
+        *,
+        kind: Literal["value", "margin", "leaf"] = "value",
+        rounds: tuple[int, int] | None = None,
+        base_margin: np.ndarray | None = None,
+        device: str = "auto",
+        nthread: int = 0,
+    ) -> Any:
+        trees = self._trees(rounds)
+        work = features.n_rows * len(trees)
+        backend = choose_backend(device, nthread, work=work, data=features.resident)
+        with backend.active():
+            if kind == "leaf":
+                out = backend.empty((features.n_rows, len(trees)), np.float32)
+                backend.predict(self.packed, self._values(backend, features), trees, None, out)
+            else:
+                rows = self.rows(backend, Dataset(features, base_margin=base_margin), rounds)
+                out = transformed(backend, self.model, rows, kind == "margin")
+            return beside(features, backend, out)
+
+
+def evaluate(model: Model, params: Params, data: Dataset) -> dict[str, float]:
+    backend = choose_backend(params.device, params.nthread, data=data.features.resident)
+    names = metric_names(params)
+    with backend.active():
+        rows = Predictor(model).rows(backend, data)
+        scorer = Scorer(backend, names, data, rows, model.objective, n_classes_of(model))
+        return dict(zip(names, scorer.score_now(), strict=True))
