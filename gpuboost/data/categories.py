@@ -192,15 +192,3 @@ class Categories:
         known = self.schema.categories
         names = self.schema.names or [str(feature) for feature in range(self.schema.n_features)]
         return [(name, pa.array(known[i]) if i in known else None) for i, name in enumerate(names)]
-
-
-def same_codes(one: Schema, other: Schema) -> bool:
-    """Whether a matrix made for one schema would be the same for the other."""
-    if one is other:
-        return True
-    if (one.n_features, one.names, one.types) != (other.n_features, other.names, other.types):
-        return False
-    return all(
-        ours.keys() == theirs.keys() and all(np.array_equal(ours[f], theirs[f]) for f in ours)
-        for ours, theirs in ((one.categories, other.categories), (one.codes, other.codes))
-    )
