@@ -33,6 +33,10 @@ class EvalsLog(dict[str, dict[str, list[Any]]]):
         # Whether higher is better, by metric; None where a custom metric does not say.
         self.maximises: Callable[[str], bool | None] = lambda metric: None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A callback that keeps the log can be pickled, without the data behind these functions.
+        return dict, (dict(self),)
+
 
 def _mean(entry: Any) -> float:
     return entry[0] if isinstance(entry, tuple) else entry

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-from gpuboost.booster.configuration import from_config, to_config
+from gpuboost.booster.configuration import constraints_for_xgboost, from_config, to_config
 from gpuboost.booster.inspecting import FilePath, Inspecting
 from gpuboost.booster.session import require_dmatrix
 from gpuboost.booster.state import without_early_stopping
@@ -73,9 +73,9 @@ class Booster(Updating, Inspecting):
 
         files.check_xgboost_can_run(self.model)
         converted = xgboost.Booster(model_file=self.save_raw())
+        params = self._params.shaping() | constraints_for_xgboost(self._params, self.feature_names)
         in_the_file = ("objective", "num_class", "base_score")
-        for name in self._params.shaping().keys() - in_the_file:
-            converted.set_param({name: getattr(self._params, name)})
+        converted.set_param({name: params[name] for name in params if name not in in_the_file})
         return converted
 
     def copy(self) -> Self:

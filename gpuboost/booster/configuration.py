@@ -1,7 +1,7 @@
 """Parameters in the nested JSON of XGBoost's save_config, where every value is text."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,20 @@ def to_config(params: Params, model: Model | None) -> str:
         },
     }
     return json.dumps({"learner": learner})
+
+
+def constraints_for_xgboost(params: Params, names: Sequence[str] | None) -> dict[str, str]:
+    """The constraints that are set, by position and as text, which XGBoost always reads."""
+    place: dict[Any, int] = {name: index for index, name in enumerate(names or ())}
+    texts = {}
+    if monotone := params.monotone_constraints:
+        if isinstance(monotone, Mapping):
+            monotone = tuple(monotone.get(name, 0) for name in place)
+        texts["monotone_constraints"] = f"({','.join(map(str, monotone))})"
+    if groups := params.interaction_constraints:
+        indices = [[place.get(feature, feature) for feature in group] for group in groups]
+        texts["interaction_constraints"] = json.dumps(indices)
+    return texts
 
 
 def _settings(node: dict[str, Any]) -> Iterator[tuple[str, str]]:

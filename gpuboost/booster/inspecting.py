@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuboost.atomic import replacing
 from gpuboost.booster.state import BoosterState
-from gpuboost.model import dumps
+from gpuboost.model.dumps import dump, trees_to_dataframe
 from gpuboost.model.importance import importance, split_values
 
 FilePath = str | os.PathLike[str]
@@ -18,7 +18,7 @@ class Inspecting(BoosterState):
         self, fmap: FilePath = "", with_stats: bool = False, dump_format: str = "text"
     ) -> list[str]:
         """Each tree as "text", "json" or "dot". `fmap` is a file that names the features."""
-        return dumps.dump(self.model, dump_format, with_stats, fmap)
+        return dump(self.model, dump_format, with_stats, fmap)
 
     def dump_model(
         self,
@@ -41,7 +41,7 @@ class Inspecting(BoosterState):
 
     def trees_to_dataframe(self, fmap: FilePath = "") -> Any:
         """A pandas frame with one row for each node."""
-        return dumps.trees_to_dataframe(self.model, fmap)
+        return trees_to_dataframe(self.model, fmap)
 
     def get_score(self, fmap: FilePath = "", importance_type: str = "weight") -> dict[str, float]:
         """The weight, gain, cover, total_gain or total_cover of each feature that splits."""

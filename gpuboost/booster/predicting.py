@@ -110,7 +110,7 @@ class Predicting(BoosterState):
         self,
         snapshot: Snapshot,
         features: Features,
-        kind: str,
+        kind: Any,
         rounds: tuple[int, int],
         base_margin: Any,
     ) -> Any:

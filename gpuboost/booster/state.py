@@ -14,6 +14,7 @@ from gpuboost.formulas.links import OBJECTIVE_LINKS
 from gpuboost.model.model import Model
 from gpuboost.params import Params, ParamsLike, canonical_values
 from gpuboost.params.table import SPECS
+from gpuboost.prediction import n_classes_of
 
 if TYPE_CHECKING:
     from gpuboost.booster.session import Session
@@ -25,6 +26,15 @@ def without_early_stopping(attributes: Mapping[str, str]) -> dict[str, str]:
     return {key: text for key, text in attributes.items() if key not in EARLY_STOPPING_ATTRIBUTES}
 
 
+def without_estimator(model: Model) -> Model:
+    """Without the arguments that an estimator adds on saving, which more training outdates."""
+    return replace(
+        model,
+        attributes={key: text for key, text in model.attributes.items() if key != "scikit_learn"},
+        metadata={key: value for key, value in model.metadata.items() if key != "estimator"},
+    )
+
+
 def _is_multiclass(objective: str) -> bool:
     return objective.startswith("multi:")
 
@@ -32,8 +42,7 @@ def _is_multiclass(objective: str) -> bool:
 def _remembered_params(model: Model) -> dict[str, Any]:
     # A model from XGBoost may name parameters of features that can be run here but not trained.
     values = canonical_values({name: model.params[name] for name in model.params if name in SPECS})
-    num_class = model.n_outputs if _is_multiclass(model.objective) else 0
-    return {**values, "objective": model.objective, "num_class": num_class}
+    return {**values, "objective": model.objective, "num_class": n_classes_of(model)}
 
 
 class BoosterState:

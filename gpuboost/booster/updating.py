@@ -15,7 +15,7 @@ from gpuboost.booster.session import (
     require_dmatrix,
 )
 from gpuboost.booster.snapshot import Snapshot
-from gpuboost.booster.state import without_early_stopping
+from gpuboost.booster.state import without_early_stopping, without_estimator
 from gpuboost.config import effective_verbosity
 from gpuboost.data.dmatrix import DMatrix
 from gpuboost.errors import XGBoostError
@@ -63,7 +63,9 @@ class Updating(Predicting):
         if effective_verbosity(params.verbosity) >= 2:
             print(f"Training on {session.trainer.backend.name}.")
         attributes = without_early_stopping(self.attributes())
-        self._snapshot = Snapshot.of(replace(session.start, attributes=attributes))
+        self._snapshot = Snapshot.of(
+            without_estimator(replace(session.start, attributes=attributes))
+        )
         self._session = session
         return session
 

@@ -10,7 +10,9 @@ from sklearn.utils import get_tags
 
 from gpuboost.booster import Booster
 from gpuboost.booster.booster import ModelSource
+from gpuboost.booster.configuration import constraints_for_xgboost
 from gpuboost.booster.inspecting import FilePath
+from gpuboost.booster.state import without_estimator
 from gpuboost.errors import XGBoostError
 from gpuboost.formulas.links import from_margin
 from gpuboost.params import Params
@@ -121,10 +123,7 @@ class Fitted(Arguments):
             attributes = booster.attributes()
             booster = booster[: min(booster.best_iteration + 1, booster.num_boosted_rounds())]
             booster.set_attr(**attributes)
-        # Otherwise a model continued from this one would save the arguments of this one.
-        metadata = {key: value for key, value in model.metadata.items() if key != "estimator"}
-        booster.model = replace(booster.model, metadata=metadata)
-        booster.set_attr(scikit_learn=None)
+        booster.model = without_estimator(booster.model)
         self._check_loaded(booster)
         shaping = {**booster.params.shaping(), "objective": model.objective}
         restore_arguments(self, model.metadata.get("estimator", shaping))
@@ -147,6 +146,7 @@ class Fitted(Arguments):
         twin = ours()
         restore_arguments(twin, booster.model.metadata["estimator"])
         arguments = {**twin.get_params(), "missing": booster.model.missing}
+        arguments |= constraints_for_xgboost(booster.params, booster.feature_names)
         arguments.pop("class_weight", None)
         converted = getattr(xgboost, ours.__name__)(**arguments)
         converted.load_model(booster.to_xgboost().save_raw())

@@ -1,9 +1,11 @@
 """Class labels of any type, to and from the codes 0, 1, ... that the core trains on."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.class_weight import compute_class_weight
 
 from gpuboost.backends.arrays import to_host
@@ -19,7 +21,11 @@ def as_labels(y: Any) -> np.ndarray:
     labels = to_host(y)
     if labels.ndim not in (1, 2):
         raise XGBoostError(f"y must have one or two dimensions, not the shape {labels.shape}.")
-    return labels[:, 0] if labels.shape[1:] == (1,) else labels
+    if labels.shape[1:] != (1,):
+        return labels
+    message = "A column-vector y was passed when a 1d array was expected; it is read as one."
+    warnings.warn(message, DataConversionWarning, stacklevel=4)
+    return labels[:, 0]
 
 
 def _is_missing(value: Any) -> bool:
