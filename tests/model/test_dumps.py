@@ -10,7 +10,9 @@ import pytest
 
 from gpuboost.data.schema import Schema
 from gpuboost.errors import XGBoostError
+from gpuboost.model import files
 from gpuboost.model.dumps import dump, trees_to_dataframe
+from gpuboost.model.forest import LEAF, NODE
 from gpuboost.model.importance import KINDS, importance, split_values
 from tests.model.helpers import FRAME, NAMES, TARGET, VALUES, from_xgboost, stumps, train_xgboost
 
@@ -118,6 +120,18 @@ def test_thresholds_beyond_float32_are_shown_in_full_and_as_valid_json():
 
     assert shown == [1_700_000_030.5, -3.40282347e38]
     assert split_values(model, "f0").tolist() == [1_700_000_030.5]
+
+
+def test_a_tree_deeper_than_pythons_stack_loads_and_dumps():
+    nodes = np.zeros(3001, NODE)
+    nodes["left"] = LEAF
+    nodes["left"][:-1:2] = np.arange(1, 3001, 2)
+    model = stumps(0.5)
+    model = replace(model, forest=replace(model.forest, nodes=nodes, tree_ptr=np.array([0, 3001])))
+
+    lines = dump(files.from_bytes(files.to_bytes(model)))[0].splitlines()
+
+    assert lines[-1] == "\t" * 1500 + "3000:leaf=0"
 
 
 def test_bad_requests_are_named(tmp_path):
