@@ -159,14 +159,14 @@ class EarlyStopping(TrainingCallback):
 
     def _choose(self, log: EvalsLog) -> tuple[str, str]:
         if not log:
-            raise XGBoostError("Early stopping needs an evaluation set, in evals or eval_set.")
+            raise XGBoostError(
+                "Early stopping needs an evaluation set, in evals or eval_set, and a metric."
+            )
         held_out = (name for name in reversed(log) if not log.is_training_data(name))
         data = self.data or next(held_out, list(log)[-1])
         if data not in log:
             raise XGBoostError(f"No evaluation set is named {data!r}. They are {list(log)}.")
         metrics = list(log[data])
-        if not metrics:
-            raise XGBoostError("Early stopping needs a metric: set eval_metric.")
         metric = self.metric_name or metrics[-1]
         if metric not in metrics:
             raise XGBoostError(f"No metric is named {metric!r}. They are {metrics}.")

@@ -24,17 +24,16 @@ ESTIMATOR_ARGUMENTS = (
 
 
 @cache
-def argument_names(estimator_class: type) -> list[str]:
+def argument_defaults(estimator_class: Any) -> dict[str, Any]:
     """Constructors pass on what they do not name, so a class takes its ancestors' names too."""
-    return sorted(
-        {
-            parameter.name
-            for ancestor in estimator_class.__mro__
-            if issubclass(ancestor, Arguments)
-            for parameter in inspect.signature(ancestor).parameters.values()
-            if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-        }
-    )
+    defaults = {
+        parameter.name: parameter.default
+        for ancestor in reversed(estimator_class.__mro__)
+        if issubclass(ancestor, Arguments)
+        for parameter in inspect.signature(ancestor).parameters.values()
+        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+    }
+    return dict(sorted(defaults.items()))
 
 
 class Arguments(BaseEstimator):
@@ -128,7 +127,17 @@ class Arguments(BaseEstimator):
 
     @classmethod
     def _get_param_names(cls) -> list[str]:
-        return argument_names(cls)  # type: ignore[arg-type]
+        return list(argument_defaults(cls))  # type: ignore[arg-type]
+
+    def __repr__(self) -> str:
+        # scikit-learn's own looks for defaults in one constructor only, and so would list them all.
+        defaults = argument_defaults(type(self))  # type: ignore[arg-type]
+        changed = [
+            f"{name}={value!r}"
+            for name, value in self.get_params(deep=False).items()
+            if repr(value) != repr(defaults.get(name))
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"
 
     def _extra_arguments(self) -> dict[str, Any]:
         return vars(self).get("kwargs", {})
@@ -146,5 +155,5 @@ class Arguments(BaseEstimator):
         return self
 
     def _booster_arguments(self) -> dict[str, Any]:
-        names = [name for name in argument_names(Arguments) if name not in ESTIMATOR_ARGUMENTS]
+        names = [name for name in argument_defaults(Arguments) if name not in ESTIMATOR_ARGUMENTS]
         return {**{name: getattr(self, name) for name in names}, **self._extra_arguments()}

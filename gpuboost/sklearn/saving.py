@@ -9,14 +9,14 @@ from gpuboost.config import config_context
 from gpuboost.errors import XGBoostError
 from gpuboost.params import Params, canonical_values
 from gpuboost.params.table import CANONICAL, SPECS
-from gpuboost.sklearn.arguments import ESTIMATOR_ARGUMENTS, Arguments, argument_names
+from gpuboost.sklearn.arguments import ESTIMATOR_ARGUMENTS, Arguments, argument_defaults
 
 # The model holds `missing` itself, and callbacks are code.
 _OWN = (
     *(name for name in ESTIMATOR_ARGUMENTS if name not in ("missing", "callbacks")),
     "class_weight",
 )
-_ARGUMENT_OF = {CANONICAL[name]: name for name in argument_names(Arguments) if name in CANONICAL}
+_ARGUMENT_OF = {CANONICAL[name]: name for name in argument_defaults(Arguments) if name in CANONICAL}
 
 
 def _plain(value: Any) -> Any:

@@ -93,6 +93,11 @@ def test_a_subclass_may_have_arguments_of_its_own():
     assert (model.tag, model.get_booster().params.eta) == ("mine", 0.5)
 
 
+def test_repr_shows_what_was_set():
+    model = xgb.XGBRFClassifier(max_depth=2, subsample=0.8, eta=1)
+    assert repr(model) == "XGBRFClassifier(max_depth=2, eta=1)"
+
+
 def test_a_misspelt_argument_is_an_error_at_fit():
     with pytest.raises(xgb.XGBoostError, match="Did you mean 'max_depth'"):
         xgb.XGBRegressor().set_params(max_dept=1).fit(*regression())
