@@ -1,0 +1,183 @@
+"""A CSV or Parquet file, held in DuckDB, with its columns found by name."""
+
+import difflib
+import glob
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from gpuboost.cli import terminal
+from gpuboost.data.sources import check_unique, some
+from gpuboost.errors import XGBoostError
+
+_MOST_TITLE_ROWS = 50
+_LAYOUT_OPTIONS = "--delimiter, --skip-rows and --encoding say how a CSV file is laid out."
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user says about a CSV file; DuckDB's sniffer finds the rest."""
+
+    delimiter: str | None = None
+    skip_rows: int | None = None
+    encoding: str = "utf-8"
+
+
+@dataclass(frozen=True)
+class FileColumn:
+    name: str
+    sql: str  # its name in the table `cells`
+    type: str  # DuckDB's; always VARCHAR for CSV
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+class TableFile:
+    """The table `cells` has the file's columns, and `number`, counted from 1 below the header.
+
+    The header of a CSV file is its first row to hold one of the `expected` names.
+    """
+
+    def __init__(self, path: Path, layout: Layout, expected: Sequence[str]) -> None:
+        self.path = path
+        self.delimiter: str | None = None  # None for Parquet
+        with path.open("rb") as file:
+            start = file.read(4)
+        if not start:
+            raise XGBoostError(f"{path} is empty.")
+        # Nothing is ever downloaded, and nothing is spilled into the working directory.
+        self.database = duckdb.connect(
+            config={"autoinstall_known_extensions": False, "temp_directory": ""}
+        )
+        self.rows("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self._source = f"{literal(glob.escape(str(path.absolute())))}, hive_partitioning = false"
+        is_parquet = start == b"PAR1" or path.suffix.lower() == ".parquet"
+        try:
+            self.columns = self._load_parquet() if is_parquet else self._load_csv(layout, expected)
+        except (duckdb.InvalidInputException, duckdb.IOException, duckdb.BinderException) as error:
+            lines = str(error).split("Possible")[0].splitlines()
+            cause = " ".join([line for line in lines if not line.startswith("Original Line")][:2])
+            advice = "" if is_parquet else f" {_LAYOUT_OPTIONS}"
+            raise XGBoostError(f"Cannot read {path}. {cause.strip()}{advice}") from None
+        check_unique([column.name for column in self.columns])
+        self._by_name = {column.name: column for column in self.columns}
+        self._by_loose_name: dict[str, list[FileColumn]] = {}
+        for column in self.columns:
+            self._by_loose_name.setdefault(_loose(column.name), []).append(column)
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        return self.database.execute(query).fetchall()
+
+    def arrays(self, *expressions: str) -> list[np.ndarray]:
+        """The expressions' values in row order, masked where they are null."""
+        named = ", ".join(f"{sql} AS e{index}" for index, sql in enumerate(expressions))
+        fetched = self.database.execute(f"SELECT {named} FROM cells").fetchnumpy()
+        return [np.asanyarray(values) for values in fetched.values()]
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.rows("SELECT count(*) FROM cells")[0][0])
+
+    def leave_out(self, condition: str) -> int:
+        """Delete the rows where `condition` holds, and count them."""
+        return int(self.rows(f"DELETE FROM cells WHERE {condition}")[0][0])
+
+    def find(self, names: Sequence[str], purpose: str) -> list[FileColumn]:
+        """Exact names come first; otherwise letter case, spaces and underscores do not matter."""
+        found, lacking, claimed = [], [], set(names)
+        for name in names:
+            alike = [c for c in self._by_loose_name.get(_loose(name), []) if c.name not in claimed]
+            if name in self._by_name:
+                found.append(self._by_name[name])
+            elif len(alike) == 1:
+                found.append(alike[0])
+                claimed.add(alike[0].name)
+            else:
+                lacking.append(name)
+        if not lacking:
+            return found
+        others = [name for name in self._by_name if name not in claimed]
+        close = difflib.get_close_matches(lacking[0], others, n=1)
+        advice = f"Its columns are {some([name[:40] for name in self._by_name], 8)}."
+        if close:
+            advice = f"Did you mean {close[0]!r}?"
+        elif self.delimiter is not None and not found:
+            advice += f" If those are wrong: {_LAYOUT_OPTIONS}"
+        raise XGBoostError(f"{self.path} has no column {some(lacking)}, {purpose}. {advice}")
+
+    def _load_parquet(self) -> list[FileColumn]:
+        scan = f"read_parquet({self._source})"
+        described = self.rows(f"DESCRIBE FROM {scan}")
+        columns = [FileColumn(row[0], f"c{j}", row[1]) for j, row in enumerate(described)]
+        names = ", ".join(column.sql for column in columns)
+        self.rows(
+            f"CREATE TABLE cells AS SELECT *, row_number() OVER () AS number FROM {scan} t({names})"
+        )
+        return columns
+
+    def _load_csv(self, layout: Layout, expected: Sequence[str]) -> list[FileColumn]:
+        wanted = set(map(_loose, expected))
+        # The sniffer takes a file with one uneven line for a single column, unless it is
+        # allowed to reject lines; but then it cannot pass over a title.
+        readings = []
+        for may_reject in (False, True):
+            scan, delimiter = self._sniff(layout, may_reject)
+            top = self.rows(f"FROM {scan}, ignore_errors = {may_reject}) LIMIT {_MOST_TITLE_ROWS}")
+            named = [any(_loose(cell or "") in wanted for cell in row) for row in top]
+            readings.append((any(named), f"{scan}, store_rejects = {may_reject})", delimiter, top))
+            if any(named) or not wanted:
+                break
+        is_named, scan, self.delimiter, top = max(readings, key=lambda reading: reading[0])
+        if not top:
+            raise XGBoostError(f"{self.path} has no header.")
+        place = named.index(True) if is_named else 0
+        header = [(cell or "").strip() or f"column {j + 1}" for j, cell in enumerate(top[place])]
+        columns = [FileColumn(name, f"c{j}", "VARCHAR") for j, name in enumerate(header)]
+        names = ", ".join(column.sql for column in columns)
+        self.rows(
+            f"CREATE TABLE cells AS SELECT nullif(trim(COLUMNS(*)), ''), "
+            f"row_number() OVER () - {place + 1} AS number FROM {scan} t({names})"
+        )
+        if is_named and may_reject:
+            self._refuse_rejected_lines()
+        self.leave_out("number < 1")
+        if len(columns) > 1 and (empty := self.leave_out(f"coalesce({names}) IS NULL")):
+            terminal.note(f"Skipped {terminal.count(empty, 'empty row')}.")
+        return columns
+
+    def _sniff(self, layout: Layout, may_reject: bool) -> tuple[str, str]:
+        """A call to read the file with its header as a row, left open; and its delimiter."""
+        fixed = (
+            f"{self._source}, all_varchar = true, comment = '', quote = '\"', escape = '\"', "
+            f"encoding = {literal(layout.encoding)}"
+        )
+        given = "" if layout.delimiter is None else f", delim = {literal(layout.delimiter)}"
+        given += "" if layout.skip_rows is None else f", skip = {layout.skip_rows}"
+        [(skip, delimiter)] = self.rows(
+            f"SELECT SkipRows, Delimiter FROM sniff_csv({fixed}{given}, header = true, "
+            f"ignore_errors = {may_reject})"
+        )
+        scan = f"read_csv({fixed}, header = false, skip = {skip}, delim = {literal(delimiter)}"
+        return scan, delimiter
+
+    def _refuse_rejected_lines(self) -> None:
+        for line, kind in self.rows(
+            r"SELECT line, error_type FROM reject_errors WHERE regexp_matches(csv_line, '\S') "
+            "ORDER BY line LIMIT 1"
+        ):
+            raise XGBoostError(
+                f"Line {line} of {self.path} does not fit its header ({kind.lower()}). Mend the "
+                f"line. {_LAYOUT_OPTIONS}"
+            )
