@@ -70,6 +70,11 @@ class Stream:
     def synchronize(self):
         card.synchronise()
 
+    def record(self, event=None):
+        event = event or Event()
+        event.record(self)
+        return event
+
     def is_capturing(self):
         return card.thread.capturing is self
 
