@@ -9,8 +9,10 @@ from functools import cache
 from typing import Any
 
 import cupy
+import cupyx
 import numpy as np
 
+from gpuboost.backends.bundles import Packed
 from gpuboost.errors import DeviceError
 
 # Contracting a multiply and an add would round differently from the other back ends.
@@ -42,7 +44,9 @@ class Runtime:
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
-        properties = cupy.cuda.runtime.getDeviceProperties(ordinal)
+        self.name = f"cuda:{ordinal}"
+        self.xp = xp
+        properties = _properties(ordinal)
         self.card: str = properties["name"].decode()
         self.multiprocessors: int = properties["multiProcessorCount"]
         self.shared_bytes: int = properties["sharedMemPerBlockOptin"]
@@ -58,6 +62,17 @@ class Runtime:
                 f"{self.card} is out of memory. {error} Use fewer rows or columns, a lower "
                 "max_bin or max_depth, or device='cpu', which gives the same model."
             ) from None
+
+    def settle(self) -> None:
+        """Kernels and CuPy's functions share a stream, so they are already in order."""
+
+    def address(self, array: Any) -> int:
+        return int(array.data.ptr)
+
+    def readable(self, values: Any) -> Any:
+        """Host values stay there, to be streamed; those on another card come by the host."""
+        elsewhere = isinstance(values, cupy.ndarray) and values.device.id != self.ordinal
+        return values.get() if elsewhere else values
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
         """CuPy has no record types, so a record becomes a last axis of bytes."""
@@ -85,6 +100,18 @@ class Runtime:
         flat = np.ascontiguousarray(host).reshape(-1).view(array.dtype)
         array.set(flat.reshape(array.shape))
 
+    def pinned(self, n_bytes: int) -> np.ndarray:
+        """Host bytes that the card can read while the host works on."""
+        buffer: np.ndarray = cupyx.empty_pinned(n_bytes, np.uint8)
+        return buffer
+
+    def start_write(self, array: Any, pinned: np.ndarray) -> Callable[[], None]:
+        """Queue a copy; the result waits until `pinned` may be changed again."""
+        stream = cupy.cuda.get_current_stream()
+        array.set(pinned, stream=stream)
+        wait: Callable[[], None] = stream.record().synchronize
+        return wait
+
     def download(self, array: Any, record: np.dtype | None = None) -> np.ndarray:
         """Wait for the work so far, and copy `array` to the host."""
         host: np.ndarray = array.get()
@@ -102,7 +129,8 @@ class Runtime:
         """Python ints arrive as ``long long``, floats as ``double``, None as a null pointer."""
         if all(grid):
             kernel = _kernel(self.ordinal, source, name, shared_bytes)
-            kernel(grid, (block,), args, shared_mem=shared_bytes)
+            values = tuple(arg.record if isinstance(arg, Packed) else arg for arg in args)
+            kernel(grid, (block,), values, shared_mem=shared_bytes)
 
     def capture(self, enqueue: Callable[[], None]) -> Callable[[int], None]:
         """Record what `enqueue` launches as a graph; the result replays it a number of times."""
@@ -119,6 +147,11 @@ class Runtime:
                 graph.launch(cupy.cuda.get_current_stream())
 
         return replay
+
+
+@cache
+def _properties(ordinal: int) -> Any:
+    return cupy.cuda.runtime.getDeviceProperties(ordinal)
 
 
 @cache
