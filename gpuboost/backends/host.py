@@ -17,7 +17,7 @@ class HostMemory:
         return to_host(values)
 
     def address(self, array: np.ndarray) -> int:
-        return int(array.__array_interface__["data"][0])
+        return array.ctypes.data
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
         return np.empty(shape, dtype)

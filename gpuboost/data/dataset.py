@@ -83,13 +83,13 @@ class Features:
     def quantise(
         self, max_bin: int, weight: np.ndarray | None, ref: "Features | None", nthread: int = 0
     ) -> None:
-        """Bin now, where the data is, and let go of the values."""
+        """Bin now, where the data is, and let go of the values. With `ref`, `weight` is its."""
         backend = choose_backend("auto", nthread, data=self.values)
         with backend.active():
             if ref is None:
                 self.bins(backend, max_bin, weight)
             else:
-                cuts = ref._any_bins().cuts if ref.values is None else ref.cuts(max_bin, None)
+                cuts = ref._any_bins().cuts if ref.values is None else ref.cuts(max_bin, weight)
                 bins, self._merged_missing = binning.bin_values(backend, self.values, cuts)
                 self._bins, self._max_bin = {backend.name: bins}, ref._max_bin
         self.values = None

@@ -50,4 +50,4 @@ def totals(
     buckets = backend.zeros((len(groups), TOTAL_SIZE), np.int64)
     for place, outputs in enumerate(groups):
         backend.total(formula, rows, option, outputs, buckets[place])
-    return np.array([total_of(row) for row in backend.download(buckets)])
+    return total_of(backend.download(buckets))

@@ -1,7 +1,5 @@
 """Gradients and metric terms as integers, whose sums do not depend on order."""
 
-from math import fsum, inf, ldexp
-
 import numpy as np
 
 from gpuboost.formulas.elementary import larger, power_of_two
@@ -92,8 +90,8 @@ def bucket_term(x: F64) -> tuple[I64, I64]:
     return bucket, np.where(fits, np.where(bits < 0, -size, size), 1)
 
 
-def total_of(buckets: np.ndarray) -> float:
-    if buckets[N_BUCKETS]:
-        return inf
-    used = np.flatnonzero(buckets).tolist()
-    return fsum(ldexp(int(buckets[b]), 8 * b + _LEAST_EXPONENT - 23) for b in used)
+def total_of(buckets: np.ndarray) -> np.ndarray:
+    """The totals that the last axis holds, added from the least bucket up."""
+    exponents = 8 * np.arange(N_BUCKETS, dtype=np.int32) + _LEAST_EXPONENT - 23
+    sums = np.ldexp(buckets[..., :N_BUCKETS].astype(np.float64), exponents).cumsum(axis=-1)
+    return np.where(buckets[..., N_BUCKETS], np.inf, sums[..., -1])

@@ -20,7 +20,7 @@ from gpuboost.growing.start import start
 from gpuboost.metrics.scorer import Scorer
 from gpuboost.model.forest import Forest
 from gpuboost.model.model import Model
-from gpuboost.objectives import get_objective
+from gpuboost.objectives import objective_for
 from gpuboost.params import Params
 from gpuboost.prediction import beside, metric_names, n_classes_of, transformed
 
@@ -50,7 +50,7 @@ class Trainer:
         self.backend = choose_backend(
             params.device, params.nthread, work=work * planned_rounds, data=features.resident
         )
-        self._objective = None if custom_objective else get_objective(params.objective)
+        self._objective = None if custom_objective else objective_for(params)
         self.metric_names = metric_names(params)
         self._replay: Callable[[int], None] | None = None
         self._batch_size = 1
@@ -82,6 +82,9 @@ class Trainer:
         self._gradients = backend.empty((model.n_outputs, 2, train.features.n_rows), np.float32)
         self._clock = backend.zeros(1, CLOCK)
         self._etas = backend.zeros(MOST_ROUNDS_AT_ONCE, np.float64)
+        self._derivatives = self._objective and self._objective.bind(
+            backend, params, train, self._rows, self._clock
+        )
         setting = Setting(
             backend, self._plan, params.max_bin, train, followers, self._clock, self._etas
         )
@@ -90,7 +93,8 @@ class Trainer:
     def run(self, n_rounds: int, eta: Sequence[float] | None = None) -> Rounds:
         """Run from 1 to `n_rounds` rounds: as many as take about a tenth of a second."""
         backend, method = self.backend, self._method
-        can_replay = not method.reads_gradients and method.builder.n_steps is not None
+        is_eager = method.reads_gradients or not self._derivatives or self._derivatives.is_eager
+        can_replay = not is_eager and method.builder.n_steps is not None
         if can_replay and not any(scorer.is_eager for scorer in self._scorers):
             n_rounds = min(n_rounds, self._batch_size, method.builder.capacity)
         else:
@@ -139,9 +143,8 @@ class Trainer:
         self.backend.write(self._etas[: len(etas)], per_tree)
 
     def _enqueue_round(self) -> None:
-        objective = self._objective or get_objective(self.params.objective)
-        inputs = objective.gradient, self._rows, objective.option(self.params)
-        self.backend.gradients(*inputs, self._gradients, self._statistics)
+        assert self._derivatives, "a custom objective's rounds go through boost()"
+        self._derivatives.enqueue(self._gradients, self._statistics)
         self._enqueue_trees()
 
     def _enqueue_trees(self) -> None:
@@ -161,10 +164,10 @@ class Trainer:
         if broken.any():
             raise self._not_finite(self._round + int(broken.argmax()))
         self._round += n_rounds
-        readers = list(zip(self._scorers, self._parts[1:], strict=True))
-        scores = [[scorer.read(record[part]) for scorer, part in readers] for record in log]
-        shape = n_rounds, len(readers), len(self.metric_names)
-        return Rounds(self._method.builder.collect(n_rounds), np.reshape(scores, shape))
+        scores = np.empty((n_rounds, len(self._scorers), len(self.metric_names)))
+        for place, (scorer, part) in enumerate(zip(self._scorers, self._parts[1:], strict=True)):
+            scores[:, place] = scorer.read(log[:, part])
+        return Rounds(self._method.builder.collect(n_rounds), scores)
 
     def _not_finite(self, round_number: int) -> XGBoostError:
         rows = np.flatnonzero(~np.isfinite(self.backend.download(self._gradients)).all(axis=(0, 1)))

@@ -1,6 +1,5 @@
 """Metrics that are a weighted mean of one term per cell."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -18,7 +17,7 @@ _LEAST_PROBABILITY = 1e-16
 @dataclass(frozen=True)
 class Mean:
     term: Callable[[Cell, F64], F64]  # of a cell and its prediction
-    finish: Callable[[float], float] = float
+    finish: Callable[[np.ndarray], np.ndarray] = np.asarray
     # Whether it reads a class, and adds a row's terms rather than averaging them.
     has_classes: bool = False
     label_range: tuple[float, float] = (-np.inf, np.inf)
@@ -56,7 +55,7 @@ def _class_error(cell: Cell, p: F64) -> F64:
 
 
 MEANS = {
-    "rmse": Mean(_squared_error, math.sqrt),
+    "rmse": Mean(_squared_error, np.sqrt),
     "mae": Mean(lambda cell, p: np.abs(p - cell.label)),
     "logloss": Mean(_log_loss, label_range=(0, 1)),
     "error": Mean(_error, label_range=(0, 1), default_option=0.5),

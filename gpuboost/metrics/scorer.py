@@ -56,23 +56,24 @@ class Scorer:
                 outputs = range(self.n_outputs)
                 self.backend.total(formula, self.rows, option, outputs, own[:TOTAL_SIZE])
 
-    def read(self, buckets: np.ndarray) -> list[float]:
-        scores = []
-        for (metric, _), own in zip(self.metrics, buckets.reshape(-1, TOTAL_SIZE), strict=True):
+    def read(self, log: np.ndarray) -> np.ndarray:
+        """The (rounds, metrics) scores, from each round's buckets."""
+        sums = total_of(log.reshape(len(log), len(self.metrics), TOTAL_SIZE))
+        for place, (metric, _) in enumerate(self.metrics):
             if isinstance(metric, Mean):
                 weight = self.weight * (1 if metric.has_classes else self.n_outputs)
-                scores.append(metric.finish(total_of(own) / weight))
+                sums[:, place] = metric.finish(sums[:, place] / weight)
             elif self.auc:
                 predictions = self.backend.empty(self.rows.scores.shape[::-1], np.float32)
                 self.backend.transform(self.link.float32, self.rows, predictions)
                 self.backend.settle()
-                scores.append(self.auc.score(predictions))
-        return scores
+                sums[:, place] = self.auc.score(predictions)
+        return sums
 
     def score_now(self) -> list[float]:
         buckets = self.backend.zeros(self.size, np.int64)
         self.enqueue(buckets)
-        return self.read(self.backend.download(buckets))
+        return list(self.read(self.backend.download(buckets)[None])[0].tolist())
 
 
 def _checked_labels(data: Dataset, name: str, n_outputs: int, n_classes: int) -> np.ndarray:

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
+from gpuboost.backends.interface import Backend, Rows
+from gpuboost.data.dataset import Dataset
 from gpuboost.errors import XGBoostError
 from gpuboost.formulas import links
 from gpuboost.formulas.cells import Cell, cell_formula
@@ -34,6 +37,14 @@ def _softmax(cell: Cell) -> tuple[F64, F64]:
 
 
 @dataclass(frozen=True)
+class Derivatives:
+    """An objective bound to one fit's rows."""
+
+    enqueue: Callable[[Any, Any], None]  # fills a round's gradients and their statistics
+    is_eager: bool = False  # if true it reads results back, so its round cannot be captured
+
+
+@dataclass(frozen=True)
 class Objective:
     derivatives: Callable[[Cell], tuple[F64, F64]]
     metric: str
@@ -53,6 +64,11 @@ class Objective:
                 "scale_pos_weight has no meaning with several classes. Weight the rows instead."
             )
         return float(params.scale_pos_weight)
+
+    def bind(
+        self, backend: Backend, params: Params, data: Dataset, rows: Rows, clock: Any
+    ) -> Derivatives:
+        return Derivatives(partial(backend.gradients, self.gradient, rows, self.option(params)))
 
     @cached_property
     def gradient(self) -> Formula:
@@ -84,3 +100,7 @@ def get_objective(name: str) -> Objective:
     close = get_close_matches(name, OBJECTIVES, n=1)
     hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(OBJECTIVES)}."
     raise XGBoostError(f"Unknown objective {name!r}. {hint}")
+
+
+def objective_for(params: Params) -> Objective:
+    return get_objective(params.objective)
