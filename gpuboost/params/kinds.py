@@ -101,6 +101,28 @@ def _numbers(value: Any) -> tuple[float, ...]:
     return result
 
 
+def _levels(value: Any) -> tuple[float, ...]:
+    levels = _numbers(value)
+    _require(levels[0] >= 0 and levels[-1] <= 1 and list(levels) == sorted(levels))
+    return levels
+
+
+_UPDATER = choice(
+    "refresh",
+    "prune",
+    "grow_quantile_histmaker",
+    "grow_gpu_hist",
+    "grow_histmaker",
+    "grow_gpu_approx",
+    "grow_colmaker",
+)
+
+
+def _updaters(value: Any) -> tuple[str, ...]:
+    names = value.split(",") if isinstance(value, str) else value
+    return tuple(_UPDATER.convert(_name(name).strip()) for name in names)
+
+
 def _device(value: Any) -> str:
     match = re.fullmatch(r"(auto|cpu|reference)|(?:cuda|gpu)(:[0-9]{1,4})?", _name(value))
     if match is None:
@@ -139,6 +161,8 @@ FLAG = Kind("true or false", _flag)
 NAME = Kind("a name", _name)
 NAMES = Kind("a name or a list of names", _names)
 NUMBERS = Kind("a number, or one for each output", _numbers)
+LEVELS = Kind("a number in [0, 1], or an ascending list of them", _levels)
+UPDATERS = Kind(f"names separated by commas, each {_UPDATER.allowed}", _updaters)
 DEVICE = Kind("one of auto, cpu, cuda, cuda:N, reference", _device)
 SEED = Kind("a 64-bit integer", _seed)
 THREADS = Kind(

@@ -6,7 +6,6 @@ from typing import Any
 
 from gpuboost.config import warn
 from gpuboost.errors import XGBoostError
-from gpuboost.params.kinds import FLAG
 from gpuboost.params.spellings import NO_MEANING, NOT_BUILT, TUTORIAL_SPELLINGS
 from gpuboost.params.table import CANONICAL, SPECS, Params
 
@@ -60,6 +59,11 @@ def canonical_values(params: ParamsLike) -> dict[str, Any]:
 
 def _read(written: str, value: Any) -> dict[str, Any]:
     """The canonical names and values that one pair stands for."""
+    if written == "booster" and str(value) == "gblinear":
+        raise XGBoostError(
+            "booster='gblinear' is not supported: gpuboost grows trees. "
+            "For a linear model use scikit-learn's ElasticNet or LogisticRegression."
+        )
     translate = _TRANSLATORS.get((written, None))
     if translate is None and isinstance(value, str):
         translate = _TRANSLATORS.get((written, value))
@@ -89,25 +93,10 @@ def _reconcile(name: str, first: Any, second: Any, first_source: str, second_sou
     raise XGBoostError(f"{first_source} and {second_source} disagree about {name}. Give only one.")
 
 
-def _is_default(value: Any, default: Any) -> bool:
-    try:
-        if isinstance(default, bool):
-            return FLAG.convert(value) == default
-        return str(value) == default if isinstance(default, str) else float(value) == default
-    except (TypeError, ValueError):
-        return False
-
-
 def _refuse_unless_default(name: str, value: Any) -> None:
     feature, default = NOT_BUILT[name]
-    if _is_default(value, default):
-        return
-    if name == "booster" and str(value) == "gblinear":
-        raise XGBoostError(
-            "booster='gblinear' is not supported: gpuboost grows trees. "
-            "For a linear model use scikit-learn's ElasticNet or LogisticRegression."
-        )
-    raise XGBoostError(f"{name}={value!r} asks for {feature}, which gpuboost does not have yet.")
+    if str(value) != default:
+        raise XGBoostError(f"{name}={value!r} asks for {feature}, which gpuboost does not have.")
 
 
 def _unknown(name: str) -> str:

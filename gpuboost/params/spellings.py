@@ -113,27 +113,5 @@ NO_MEANING = {
 
 # Name -> (its feature, XGBoost's default). Any other value is an error.
 NOT_BUILT: dict[str, tuple[str, Any]] = {
-    "booster": ("a booster other than gbtree", "gbtree"),
-    "rate_drop": ("dart", 0),
-    "skip_drop": ("dart", 0),
-    "one_drop": ("dart", False),
-    "sample_type": ("dart", "uniform"),
-    "normalize_type": ("dart", "tree"),
-    "sampling_method": ("gradient-based sampling", "uniform"),
-    "multi_strategy": ("vector leaves", "one_output_per_tree"),
-    "updater": ("the choice of updaters", None),
-    "process_type": ("the choice of updaters", "default"),
-    "refresh_leaf": ("the choice of updaters", True),
     "default_direction": ("a fixed direction for missing values", "learn"),
-    "quantile_alpha": ("quantile regression", None),
-    "expectile_alpha": ("expectile regression", None),
-    "aft_loss_distribution": ("survival analysis", "normal"),
-    "aft_loss_distribution_scale": ("survival analysis", 1),
-    "lambdarank_pair_method": ("ranking", "topk"),
-    "lambdarank_num_pair_per_sample": ("ranking", None),
-    "lambdarank_normalization": ("ranking", True),
-    "lambdarank_score_normalization": ("ranking", True),
-    "lambdarank_unbiased": ("ranking", False),
-    "lambdarank_bias_norm": ("ranking", 1),
-    "ndcg_exp_gain": ("ranking", True),
 }

@@ -45,6 +45,45 @@ class Params:
     tweedie_variance_power: float = _param(
         1.5, number(1, 2, "[)"), "For `reg:tweedie`: 1 is Poisson, and near 2 is gamma."
     )
+    quantile_alpha: tuple[float, ...] | None = _param(
+        None, kinds.LEVELS, "The levels that `reg:quantileerror` predicts, one output each."
+    )
+    expectile_alpha: tuple[float, ...] | None = _param(
+        None, kinds.LEVELS, "The levels that `reg:expectileerror` predicts, one output each."
+    )
+    aft_loss_distribution: str = _param(
+        "normal",
+        choice("normal", "logistic", "extreme"),
+        "For `survival:aft`: the noise in the logarithm of the time.",
+    )
+    aft_loss_distribution_scale: float = _param(
+        1.0, number(0, ends="(]"), "For `survival:aft`: the scale of that noise."
+    )
+    lambdarank_pair_method: str = _param(
+        "topk",
+        choice("topk", "mean"),
+        "Pair each top document with all below it, or each document with random others.",
+    )
+    lambdarank_num_pair_per_sample: int | None = _param(
+        None,
+        integer(1, 2**32 - 1),
+        "How many top documents (32 if unset), or how many random partners (1).",
+    )
+    lambdarank_normalization: bool = _param(
+        True, kinds.FLAG, "Damp the gradients of queries that have many pairs."
+    )
+    lambdarank_score_normalization: bool = _param(
+        True, kinds.FLAG, "Divide a pair's weight by the gap between its scores."
+    )
+    lambdarank_unbiased: bool = _param(
+        False, kinds.FLAG, "Labels are clicks: estimate and remove the bias of each position."
+    )
+    lambdarank_bias_norm: float = _param(
+        1.0, number(0), "Shrinks the estimated biases of positions towards 1."
+    )
+    ndcg_exp_gain: bool = _param(
+        True, kinds.FLAG, "A document's gain in NDCG is 2^label - 1, or else its label."
+    )
 
     eta: float = _param(0.3, number(0), "Multiplies each new tree's leaves.", "learning_rate")
     reg_lambda: float = _param(1.0, number(0), "L2 penalty on leaf weights.", "lambda")
@@ -81,7 +120,45 @@ class Params:
     interaction_constraints: tuple[tuple[int | str, ...], ...] | None = _param(
         None, kinds.INTERACTIONS, "Groups of features that may share a path from root to leaf."
     )
+    multi_strategy: str = _param(
+        "one_output_per_tree",
+        choice("one_output_per_tree", "multi_output_tree"),
+        "With several outputs, grow a tree for each, or one tree whose leaves are vectors.",
+    )
 
+    booster: str = _param(
+        "gbtree", choice("gbtree", "dart"), "`dart` leaves some earlier trees out of each round."
+    )
+    rate_drop: float = _param(0.0, number(0, 1), "The share of earlier trees that a round drops.")
+    skip_drop: float = _param(0.0, number(0, 1), "The chance that a round drops none.")
+    one_drop: bool = _param(False, kinds.FLAG, "Drop at least one tree, unless the round skips.")
+    sample_type: str = _param(
+        "uniform", choice("uniform", "weighted"), "Drop trees evenly, or by their weights."
+    )
+    normalize_type: str = _param(
+        "tree",
+        choice("tree", "forest"),
+        "New trees weigh as much as each dropped tree, or as all of them together.",
+    )
+
+    process_type: str = _param(
+        "default",
+        choice("default", "update"),
+        "`update` revisits a model's trees with `updater` instead of adding to them.",
+        shapes_model=False,
+    )
+    updater: tuple[str, ...] = _param(
+        (), kinds.UPDATERS, "The steps that make or revise each tree.", shapes_model=False
+    )
+    refresh_leaf: bool = _param(
+        True, kinds.FLAG, "`refresh` renews leaves as well as statistics.", shapes_model=False
+    )
+
+    sampling_method: str = _param(
+        "uniform",
+        choice("uniform", "gradient_based"),
+        "`subsample` draws rows evenly, or by the size of their gradients.",
+    )
     subsample: float = _param(1.0, _FRACTION, "The share of rows drawn for each tree.")
     colsample_bytree: float = _param(1.0, _FRACTION, "The share of features drawn for each tree.")
     colsample_bylevel: float = _param(1.0, _FRACTION, "The share of those drawn for each level.")

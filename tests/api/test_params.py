@@ -69,9 +69,9 @@ def test_spellings(given, means):
         ({"monotone_constraints": (2,)}, "monotone_constraints"),
         ({"interaction_constraints": ["a", "b"]}, "list of lists"),
         ({"booster": "gblinear"}, "scikit-learn"),
-        ({"booster": "dart"}, "does not have"),
-        ({"sampling_method": "gradient_based"}, "gradient-based sampling"),
-        ({"quantile_alpha": np.array([0.1, 0.9])}, "quantile"),
+        ({"default_direction": "left"}, "does not have"),
+        ({"updater": "refresh,shotgun"}, "updater must be"),
+        ({"quantile_alpha": np.array([0.9, 0.1])}, "ascending"),
         ("eta=1", "a dict or a list"),
     ],
 )
