@@ -11,34 +11,46 @@
 
 constexpr int THREADS = PARTITION_THREADS, EACH = PARTITION_EACH, COUNTERS = 2 * MOST_JOBS;
 
-// Move this thread's rows through the splits just made; `lists` marks those to be listed.
-struct Descent {
-  int nodes[EACH];
-  unsigned moved = 0, lists = 0;
+constexpr int TOGETHER = 4;  // rows whose loads overlap
 
-  __device__ static long long row(int k) { return ((long long)blockIdx.x * EACH + k) * THREADS + threadIdx.x; }
+// A block's rows are numbered from its first, so that indices fit in 32 bits.
+struct Run {
+  const Work& work;
+  const int tree = blockIdx.y;
+  const long long first_row = (long long)blockIdx.x * EACH * THREADS;
+  const long long first_place = tree * work.n_rows + first_row;
+  const int n_rows = min(work.n_rows - first_row, (long long)EACH * THREADS);
 
-  __device__ __forceinline__ Descent(const Work& work, bool at_root) {
-    const int tree = blockIdx.y;
-    const Route* routes = work.routes + tree * work.max_nodes;
-    int bins[EACH];
+  __device__ static int row(int k) { return k * THREADS + threadIdx.x; }
+
+  __device__ __forceinline__ int position(int k, bool at_root) const {
+    if (at_root || row(k) >= n_rows) return 0;
+    if (work.position_words == 1) return (work.positions + first_place)[row(k)];
+    return ((const int*)work.positions + first_place)[row(k)];
+  }
+
+  __device__ __forceinline__ void set_position(int k, int node) const {
+    if (work.position_words == 1) (work.positions + first_place)[row(k)] = node;
+    else ((int*)work.positions + first_place)[row(k)] = node;
+  }
+
+  // Take rows k to k + TOGETHER through the splits just made, and call arrive(k, node, flags).
+  // `flags` are the split's, or NONE for a row that stays where it was.
+  template <typename Arrive>
+  __device__ __forceinline__ void descend(int k, const int* nodes, Arrive arrive) const {
+    Route routes[TOGETHER];
+    int bins[TOGETHER];
 #pragma unroll
-    for (int k = 0; k < EACH; ++k) {
-      const long long place = tree * work.n_rows + row(k);
-      nodes[k] = at_root || row(k) >= work.n_rows ? 0
-                 : work.position_words == 1 ? work.positions[place] : ((const int*)work.positions)[place];
+    for (int i = 0; i < TOGETHER; ++i) routes[i] = load_route(work.routes + tree * work.max_nodes + nodes[k + i]);
+#pragma unroll
+    for (int i = 0; i < TOGETHER; ++i) {
+      const bool moves = routes[i].left != NONE && row(k + i) < n_rows;
+      bins[i] = moves ? read_bin(routes[i], work.cells, first_row + row(k + i)) : NONE;
     }
 #pragma unroll
-    for (int k = 0; k < EACH; ++k) {
-      const Route route = routes[nodes[k]];
-      bins[k] = route.left == NONE || row(k) >= work.n_rows ? NONE : read_bin(route, work.cells, row(k));
-    }
-#pragma unroll
-    for (int k = 0; k < EACH; ++k) {
-      if (bins[k] == NONE) continue;
-      const Route route = routes[nodes[k]];
-      nodes[k] = child_of(work, tree, nodes[k], route, bins[k]);
-      moved |= 1 << k, lists |= (route.column & ROUTE_LISTS ? 1 : 0) << k;
+    for (int i = 0; i < TOGETHER; ++i) {
+      if (bins[i] != NONE) arrive(k + i, child_of(work, tree, nodes[k + i], routes[i], bins[i]), routes[i].flags);
+      else if (row(k + i) < n_rows) arrive(k + i, nodes[k + i], NONE);
     }
   }
 };
@@ -65,28 +77,24 @@ extern "C" __global__ void __launch_bounds__(THREADS, PARTITION_BLOCKS) partitio
   const int copy_bits = min(5, __clz(max(n_children, 2) - 1) - __clz(COUNTERS - 1));
   for (int i = threadIdx.x; i < COUNTERS; i += THREADS) starts[i] = 0;
 
-  int pairs[EACH], counters[EACH];
-  unsigned adds = 0;
+  const Run run{work};
+  const bool narrow = work.trees[tree].narrow;
+  int nodes[EACH], pairs[EACH], counters[EACH];
 #pragma unroll
   for (int k = 0; k < EACH; ++k) {
-    const bool exists = Descent::row(k) < work.n_rows;
-    const long long place = tree * work.n_rows + Descent::row(k);
-    pairs[k] = exists ? work.low_pairs[place] : 0;
-    adds |= (pairs[k] || (exists && !work.trees[tree].narrow && work.high_pairs[place])) << k;
+    nodes[k] = run.position(k, step == 0), counters[k] = NONE;
+    pairs[k] = run.row(k) < run.n_rows ? (work.low_pairs + run.first_place)[run.row(k)] : 0;
   }
-  const Descent descent(work, step == 0);
   __syncthreads();
 #pragma unroll
-  for (int k = 0; k < EACH; ++k) {
-    const long long place = tree * work.n_rows + Descent::row(k);
-    if (step ? descent.moved >> k & 1 : Descent::row(k) < work.n_rows) {
-      if (work.position_words == 1) work.positions[place] = descent.nodes[k];
-      else ((int*)work.positions)[place] = descent.nodes[k];
-    }
-    counters[k] = NONE;
-    if (!((adds & descent.lists) >> k & 1)) continue;
-    const int counter = ((descent.nodes[k] - first_child) << copy_bits) + (lane_id() & ((1 << copy_bits) - 1));
-    counters[k] = counter << 16 | atomicAdd(starts + counter, 1);
+  for (int first = 0; first < EACH; first += TOGETHER) {
+    run.descend(first, nodes, [&](int k, int node, int flags) {
+      if (flags != NONE || step == 0) run.set_position(k, node);
+      if (flags == NONE || !(flags & ROUTE_LISTS)) return;
+      if (!pairs[k] && (narrow || !(work.high_pairs + run.first_place)[run.row(k)])) return;
+      const int counter = ((node - first_child) << copy_bits) + (lane_id() & ((1 << copy_bits) - 1));
+      counters[k] = counter << 16 | atomicAdd(starts + counter, 1);
+    });
   }
   if (!n_children) return;
   __syncthreads();
@@ -109,30 +117,32 @@ extern "C" __global__ void __launch_bounds__(THREADS, PARTITION_BLOCKS) partitio
 #pragma unroll
   for (int k = 0; k < EACH; ++k) {
     if (counters[k] == NONE) continue;
-    const int counter = counters[k] >> 16, label = (counter >> copy_bits) << 16 | (k * THREADS + threadIdx.x);
+    const int counter = counters[k] >> 16, label = (counter >> copy_bits) << 16 | run.row(k);
     sorted[starts[counter] + (counters[k] & 0xffff)] = make_int2(label, pairs[k]);
   }
   __syncthreads();
   int2* list = (int2*)work.row_list + tree * work.n_rows;
   for (int i = threadIdx.x; i < total; i += THREADS) {
     const int2 entry = sorted[i];
-    list[targets[entry.x >> 16] + i] = make_int2(blockIdx.x * EACH * THREADS + (entry.x & 0xffff), entry.y);
+    list[targets[entry.x >> 16] + i] = make_int2(run.first_row + (entry.x & 0xffff), entry.y);
   }
   clear_histograms(work, tree, n_children / 2);
 }
 
 // The last splits, and then each row's leaf added to its score.
-extern "C" __global__ void __launch_bounds__(THREADS) update_scores(
+extern "C" __global__ void __launch_bounds__(THREADS, PARTITION_BLOCKS) update_scores(
     const Work work, long long step, long long first_output, float* __restrict__ scores) {
-  scores += (first_output + blockIdx.y) * work.n_rows;
+  const Run run{work};
+  scores += (first_output + run.tree) * work.n_rows + run.first_row;
+  const float* values = work.leaf_values + run.tree * work.max_nodes;
+  int nodes[EACH];
   float old[EACH];
 #pragma unroll
-  for (int k = 0; k < EACH; ++k) old[k] = Descent::row(k) < work.n_rows ? scores[Descent::row(k)] : 0;
-  const Descent descent(work, step == 0);
-#pragma unroll
   for (int k = 0; k < EACH; ++k)
-    if (Descent::row(k) < work.n_rows)
-      scores[Descent::row(k)] = old[k] + work.leaf_values[blockIdx.y * work.max_nodes + descent.nodes[k]];
+    nodes[k] = run.position(k, step == 0), old[k] = run.row(k) < run.n_rows ? scores[run.row(k)] : 0;
+#pragma unroll
+  for (int first = 0; first < EACH; first += TOGETHER)
+    run.descend(first, nodes, [&](int k, int node, int) { scores[run.row(k)] = old[k] + __ldg(values + node); });
 }
 
 // Rows that took no part in growing the tree, one to a thread, from root to leaf.

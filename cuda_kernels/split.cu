@@ -86,9 +86,12 @@ extern "C" __global__ void __launch_bounds__(128, 4) search_numeric(const Work w
     for (unsigned scored = 0; __any_sync(WHOLE_WARP, pending);) {
       if (pending) {
         const int c = __ffs(pending) - 1;
-        longlong2 left = below[0];
+        longlong2 left = make_longlong2(0, 0);
 #pragma unroll
-        for (int k = 1; k < 8; ++k) left = c >> 1 == k ? below[k] : left;
+        for (int k = 0; k < 8; ++k) {  // masks, since an index would move `below` out of registers
+          const long long mask = -(long long)(c >> 1 == k);
+          left.x |= below[k].x & mask, left.y |= below[k].y & mask;
+        }
         if (c & 1) left.x += missing.x, left.y += missing.y;
         const Choice tried{split_rank(work, tree, node, left.x, left.y, work.monotone[index]), 2 * own_bin + c};
         if (tried.beats(best)) best = tried, best_sums = left;

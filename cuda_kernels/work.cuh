@@ -70,27 +70,36 @@ __device__ __forceinline__ long long split_rank(
                          tree.least_hess));
 }
 
-constexpr int ROUTE_DEFAULT_LEFT = 1, ROUTE_LARGE = 2, ROUTE_CATEGORICAL = 4, ROUTE_LISTS = 8;
+constexpr int ROUTE_DEFAULT_LEFT = 1, ROUTE_CATEGORICAL = 2, ROUTE_LISTS = 4;
+constexpr int ROUTE_ALIGNMENT = 128;  // an offset is a number of these, and a remainder
 
-// All that a row needs to pass a split, in one 16-byte load.
+// All that a row needs to pass a split. Without missing values the default is right, where the
+// last bin goes in any case.
 __device__ __forceinline__ Route make_route(const Node& node, const Feature& feature, bool lists) {
-  const int flags = (node.default_left ? ROUTE_DEFAULT_LEFT : 0) | (lists ? ROUTE_LISTS : 0) |
-                    (feature.n_bins > SMALL_BINS ? ROUTE_LARGE : 0) |
-                    (feature.is_categorical ? ROUTE_CATEGORICAL : 0);
-  // Without missing values the default is right, where the last bin goes in any case.
-  return {feature.offset << 16 | feature.stride << 8 | flags, node.left,
-          (unsigned short)node.bin, (unsigned short)(feature.n_bins - 1)};
+  Route route;
+  route.offset = feature.offset / ROUTE_ALIGNMENT, route.remainder = feature.offset % ROUTE_ALIGNMENT;
+  route.stride = feature.stride, route.left = node.left, route.bin = node.bin, route.last_bin = feature.n_bins - 1;
+  route.flags = (node.default_left ? ROUTE_DEFAULT_LEFT : 0) | (lists ? ROUTE_LISTS : 0) |
+                (feature.is_categorical ? ROUTE_CATEGORICAL : 0);
+  return route;
 }
 
-__device__ __forceinline__ int read_bin(const Route& route, const unsigned char* cells, long long row) {
-  const unsigned char* cell = cells + (route.column >> 16) + row * (route.column >> 8 & 255);
-  return route.column & ROUTE_LARGE ? *(const unsigned short*)cell : *cell;
+// In one 16-byte load.
+__device__ __forceinline__ Route load_route(const Route* route) {
+  const uint4 words = __ldg((const uint4*)route);
+  return {words.x, (int)words.y, (unsigned short)words.z, (unsigned short)(words.z >> 16),
+          (unsigned char)words.w, (unsigned char)(words.w >> 8), (unsigned short)(words.w >> 16)};
 }
 
-__device__ __forceinline__ int child_of(
-    const Work& work, int tree, int node, const Route& route, int bin) {
-  if (bin == route.missing_bin) return route.left + !(route.column & ROUTE_DEFAULT_LEFT);
-  if (!(route.column & ROUTE_CATEGORICAL)) return route.left + (bin >= route.bin);
-  const unsigned word = work.sets[(tree * work.max_nodes + node) * work.set_words + (bin >> 5)];
-  return route.left + (word >> (bin & 31) & 1);
+__device__ __forceinline__ int read_bin(const Route& route, const unsigned char* cells, unsigned row) {
+  const unsigned char* cell = cells + (unsigned long long)route.offset * ROUTE_ALIGNMENT + route.remainder +
+                              (unsigned long long)row * route.stride;
+  return route.stride == 2 ? __ldg((const unsigned short*)cell) : __ldg(cell);
+}
+
+__device__ __forceinline__ int child_of(const Work& work, int tree, int node, const Route& route, int bin) {
+  bool right = bin >= route.bin;
+  if (route.flags & ROUTE_CATEGORICAL && bin != route.last_bin)
+    right = work.sets[(tree * work.max_nodes + node) * work.set_words + (bin >> 5)] >> (bin & 31) & 1;
+  return route.left + (bin == route.last_bin ? !(route.flags & ROUTE_DEFAULT_LEFT) : right);
 }

@@ -18,9 +18,12 @@ TUNING = {
     "SORT_TILE": 4096,
 }
 
-# A split as rows need it. `column` is the offset << 16, the stride << 8, and flags.
+# A split as rows need it; see make_route in work.cuh.
 ROUTE = np.dtype(
-    [("column", np.int64), ("left", np.int32), ("bin", np.uint16), ("missing_bin", np.uint16)]
+    {
+        "names": ["offset", "left", "bin", "last_bin", "remainder", "stride", "flags"],
+        "formats": ["u4", "i4", "u2", "u2", "u1", "u1", "u2"],
+    }
 )
 # The penalties in a tree's integer units, for the float32 screen of splits.
 SCREEN = np.dtype(
