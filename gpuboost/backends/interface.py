@@ -133,3 +133,10 @@ class Backend(Memory, Protocol):
         self, forest: PackedForest, values: Any, trees: range, scores: Any, leaves: Any
     ) -> None:
         """Add to (outputs, rows) `scores`, or fill float32 (rows, trees) `leaves`; one is None."""
+
+
+class HostBackend(Backend, Protocol):
+    def exact_builder(
+        self, plan: Plan, values: np.ndarray, gamma: float, clock: Any, etas: Any
+    ) -> TreeBuilder:
+        """A builder that reads values wherever others read bins, and prunes by `gamma`."""

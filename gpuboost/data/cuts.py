@@ -12,8 +12,6 @@ from gpuboost.formulas.random import Purpose, draw
 _SAMPLE_ROWS = 2**16
 _SAMPLE_ROWS_PER_BIN = 16
 _WEIGHT_BITS = 22  # with 2²⁰ rows and 2¹⁶ bins, products stay within an int64
-# Values this close, relatively, differ only by float64 rounding and are not worth parting.
-_ROUNDING_NOISE = 2.0**-40
 _FLOAT32 = np.finfo(np.float32)
 
 
@@ -63,25 +61,19 @@ def find_cuts(
     return Cuts(cuts[kept], ptr, n_categories, has_missing | known_missing | (n_categories > 0))
 
 
-def _as_float32(values: np.ndarray) -> np.ndarray:
-    # The very lowest float32 is kept for the split of present from missing.
-    lowest = np.nextafter(_FLOAT32.min, 0, dtype=np.float32)
-    return np.clip(values, lowest, _FLOAT32.max).astype(np.float32)
-
-
 def _between_picks(picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A cut just below each pick but the first, and whether it parts that pick from the last.
 
     It is one that float32 can state, unless float32 would merge the two.
     """
-    picks = np.clip(picks, -1e300, 1e300)
-    rounded = _as_float32(picks)
+    picks = np.clip(picks, -thresholds.FARTHEST, thresholds.FARTHEST)
+    rounded = thresholds.nearest_cut(picks)
     differ = rounded[:, 1:] != rounded[:, :-1]
     cuts = np.where(differ, thresholds.from_float32(rounded[:, 1:]), picks[:, 1:])
-    return cuts, differ | (np.diff(picks) > np.abs(picks[:, 1:]) * _ROUNDING_NOISE)
+    return cuts, thresholds.can_part(picks[:, :-1], picks[:, 1:])
 
 
 def _around(values: np.ndarray) -> np.ndarray:
-    at = np.minimum(_as_float32(values), _FLOAT32.max / 2)
+    at = np.minimum(thresholds.nearest_cut(values), _FLOAT32.max / 2)
     above = np.maximum(np.nextafter(at, np.float32(np.inf)), at + _FLOAT32.smallest_normal)
     return thresholds.from_float32(np.stack([at, above], axis=1))

@@ -1,19 +1,21 @@
 """The tree methods: each says how the data is laid out for a round's builder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from gpuboost.backends.interface import Backend, TreeBuilder
+from gpuboost.backends.interface import Backend, HostBackend, TreeBuilder
 from gpuboost.backends.layout import Bins
 from gpuboost.backends.plan import Plan
+from gpuboost.config import warn
 from gpuboost.data.bins import bin_values, cut_and_bin
 from gpuboost.data.cuts import find_cuts, sample_rows
 from gpuboost.data.dataset import Dataset
 from gpuboost.errors import XGBoostError
+from gpuboost.params import Params
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,16 @@ class Setting:
     followers: Sequence[Dataset]  # the evaluation sets, other than the training data
     clock: Any
     etas: Any
+
+    def values(self, method: str) -> list[Any]:
+        """The matrices of the training data and its followers."""
+        datasets = [self.train, *self.followers]
+        if any(data.features.values is None for data in datasets):
+            raise XGBoostError(
+                f"tree_method={method!r} reads the values themselves, and a QuantileDMatrix "
+                "keeps only their bins. Use a DMatrix."
+            )
+        return [self.backend.readable(data.features.values) for data in datasets]
 
 
 class Hist:
@@ -41,6 +53,11 @@ class Hist:
         self.tables = [data.features.bins_under(backend, bins.cuts) for data in setting.followers]
         self._build_on(bins)
 
+    @staticmethod
+    def device(params: Params) -> str:
+        """Where to run. A method refuses here the parameters that it cannot follow."""
+        return params.device
+
     def _build_on(self, bins: Bins) -> None:
         setting = self.setting
         self.builder = setting.backend.tree_builder(setting.plan, bins, setting.clock, setting.etas)
@@ -56,13 +73,7 @@ class Approx(Hist):
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
-        datasets = [setting.train, *setting.followers]
-        if any(data.features.values is None for data in datasets):
-            raise XGBoostError(
-                "tree_method='approx' cuts the values anew each round, and a QuantileDMatrix "
-                "keeps none. Use a DMatrix."
-            )
-        self.values = [setting.backend.readable(data.features.values) for data in datasets]
+        self.values = setting.values("approx")
         self.rows = sample_rows(setting.plan["n_rows"], setting.max_bin, setting.train.weight)
         self.placed_rows = setting.backend.upload(self.rows)
         self.weights = np.zeros(0)
@@ -82,4 +93,37 @@ class Approx(Hist):
         self._build_on(bins)
 
 
-METHODS = {"hist": Hist, "approx": Approx}
+class Exact(Hist):
+    """No cuts: a node may split between any two of its values. Trees grow, then are pruned."""
+
+    def __init__(self, setting: Setting) -> None:
+        schema = setting.train.features.schema
+        for feature in np.flatnonzero(schema.category_counts()).tolist():
+            raise XGBoostError(
+                f"Column {schema.names[feature] if schema.names else feature!r} is categorical, "
+                "and tree_method='exact' splits only numbers. Use 'hist', or one-hot encode it."
+            )
+        values, *self.tables = setting.values("exact")
+        growing = replace(setting.plan, rules=setting.plan.rules.copy())
+        gamma, growing.rules["gamma"] = float(growing.rules["gamma"]), 0
+        backend = cast(HostBackend, setting.backend)
+        self.builder = backend.exact_builder(growing, values, gamma, setting.clock, setting.etas)
+
+    @staticmethod
+    def device(params: Params) -> str:
+        if params.device.startswith("cuda"):
+            raise XGBoostError(
+                f"tree_method='exact' runs on the CPU only, not on device={params.device!r}. "
+                "Use device='cpu', or tree_method='hist' with a large max_bin."
+            )
+        if params.max_leaves:
+            raise XGBoostError(
+                "tree_method='exact' grows whole levels, so it cannot keep to max_leaves. "
+                "Limit max_depth instead, or use tree_method='hist'."
+            )
+        if params.max_bin != Params.max_bin:
+            warn("max_bin has no effect with tree_method='exact'.", params.verbosity)
+        return "cpu" if params.device == "auto" else params.device
+
+
+METHODS = {"hist": Hist, "approx": Approx, "exact": Exact}

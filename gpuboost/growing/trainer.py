@@ -47,8 +47,9 @@ class Trainer:
         self.params, self._train, self._evals = params, train, evals
         features = train.features
         work = features.n_rows * features.schema.n_features * max(params.num_class, 1)
+        device = METHODS[params.tree_method].device(params)
         self.backend = choose_backend(
-            params.device, params.nthread, work=work * planned_rounds, data=features.resident
+            device, params.nthread, work=work * planned_rounds, data=features.resident
         )
         self._objective = None if custom_objective else objective_for(params)
         self.metric_names = metric_names(params)

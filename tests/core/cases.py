@@ -179,7 +179,7 @@ def make_case(seed, n_rows=None, n_features=None, *, searches=_SEARCHES, exact=F
     elif rng.random() < 0.2:
         params["scale_pos_weight"] = 3.5
     if exact:
-        params |= {"tree_method": "exact", "max_leaves": 0, "grow_policy": "depthwise"}
+        params |= {"tree_method": "exact", "max_leaves": 0, "max_bin": None}
     params |= fixed
 
     def cost():

@@ -6,7 +6,7 @@ import pytest
 from tests.core.cases import plain_case
 from tests.core.fitting import fit, make_dataset, predict, trees_of
 
-METHODS = ["hist", "approx"]
+METHODS = ["hist", "approx", "exact"]
 
 
 def grow(rounds, feature_weights=None, **params):

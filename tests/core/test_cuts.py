@@ -62,13 +62,13 @@ def test_max_bin_includes_the_missing_bin(max_bin):
     assert cuts.has_missing.tolist() == [False, True]
 
 
-@pytest.mark.parametrize("method", ["hist", "approx"])
+@pytest.mark.parametrize("method", ["hist", "approx", "exact"])
 @pytest.mark.parametrize("objective", ["reg:squarederror", "binary:logistic"])
 def test_a_weight_of_two_is_a_repeated_row_and_zero_is_no_row(method, objective):
     rng = np.random.default_rng(0)
     values, weight = rng.normal(size=(900, 3)), rng.integers(3, size=900)
     label = (values.sum(axis=1) + rng.normal(size=900) > 0) * 1.0
-    params = {"tree_method": method, "objective": objective, "max_bin": 32, "max_depth": 4}
+    params = {"tree_method": method, "objective": objective, "max_depth": 4}
     weighted = make_dataset(values, label, weight=weight * 1.0)
     repeated = make_dataset(values.repeat(weight, axis=0), label.repeat(weight))
     first, second = (fit(params, data, 5).model.forest.nodes for data in (weighted, repeated))

@@ -59,16 +59,16 @@ def limit_histograms(monkeypatch, n_bytes):
     monkeypatch.setattr(Workspace, "_choose_sizes", lambda w, b: choose(w, replace(b, **small)))
 
 
-@pytest.fixture(params=BACKENDS)
-def check(request, monkeypatch, cupy):
+@pytest.fixture
+def check(monkeypatch, cupy):
     """Holds one back end against an expected outcome."""
 
-    def compare(case, expected, device_input=False):
+    def compare(device, case, expected, device_input=False):
         if case.histogram_bytes:
             limit_histograms(monkeypatch, case.histogram_bytes)
-        place = cupy.asarray if device_input and request.param == "cuda" else np.asarray
-        for nthread in (1, 2, 3) if request.param == "cpu" else (0,):
-            found = outcome(case, request.param, nthread, place)
+        place = cupy.asarray if device_input and device == "cuda" else np.asarray
+        for nthread in (1, 2, 3) if device == "cpu" else (0,):
+            found = outcome(case, device, nthread, place)
             assert_same_bits(found, expected, f"nthread={nthread}, {case.params}")
 
     return compare
@@ -127,15 +127,38 @@ def by_reference(key):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_random_case_matches_the_reference(check, seed):
-    check(*by_reference(seed), device_input=seed % 3 == 0)
+@pytest.mark.parametrize("device", BACKENDS)
+def test_random_case_matches_the_reference(check, device, seed):
+    check(device, *by_reference(seed), device_input=seed % 3 == 0)
 
 
 @pytest.mark.parametrize("name", NAMED)
-def test_hard_case_matches_the_reference(check, name):
+@pytest.mark.parametrize("device", BACKENDS)
+def test_hard_case_matches_the_reference(check, device, name):
     case, expected = by_reference(name)
     assert (expected["node gain"] > 0).any()
-    check(case, expected)
+    check(device, case, expected)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_random_exact_case_matches_the_reference(check, seed):
+    case = make_case(seed, exact=True, searches=1500)
+    check("cpu", case, outcome(case, "reference"))
+
+
+EXACT = {
+    "tall": lambda: plain_case(70_000, 3, max_depth=3, subsample=0.6),
+    "pruned": lambda: plain_case(1500, 3, max_depth=7, gamma=6),
+    "unlimited and pruned": lambda: plain_case(900, 2, 1, max_depth=0, gamma=1.5),
+    "in batches": lambda: replace(plain_case(1500, 3, max_depth=7, gamma=3), histogram_bytes=1500),
+}
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_hard_exact_case_matches_the_reference(check, name):
+    case = EXACT[name]()
+    case.params["tree_method"] = "exact"
+    check("cpu", case, outcome(case, "reference"))
 
 
 def test_values_that_the_sample_misses_are_still_split_off():

@@ -8,7 +8,7 @@ from gpuboost.growing import planning
 from gpuboost.model.files import from_bytes, to_bytes
 from tests.core.fitting import fit, make_dataset, predict
 
-METHODS = ["hist", "approx"]
+METHODS = ["hist", "approx", "exact"]
 
 
 def r_squared(model, values, label):

@@ -6,7 +6,7 @@ import pytest
 from tests.core.brute_force import BruteForce, nodes_by_rows
 from tests.core.fitting import fit, fit_gradients, make_dataset, predict, trees_of
 
-METHODS = ["hist", "approx"]
+METHODS = ["hist", "approx", "exact"]
 PENALTIES = [
     {},
     {"lambda": 0, "min_child_weight": 0},

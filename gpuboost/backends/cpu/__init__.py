@@ -1,6 +1,6 @@
 """The CPU back end: numba kernels on a team of threads."""
 
-from gpuboost.backends.cpu import binning, builder, cells, predict
+from gpuboost.backends.cpu import binning, builder, cells, exact, predict
 from gpuboost.backends.cpu.runtime import Runtime
 from gpuboost.backends.interface import TreeBuilder
 
@@ -19,3 +19,6 @@ class CpuBackend(Runtime):
 
     def tree_builder(self, *args: object) -> TreeBuilder:
         return builder.Builder(self, *args)  # type: ignore[arg-type]
+
+    def exact_builder(self, *args: object) -> TreeBuilder:
+        return exact.ExactBuilder(self, *args)  # type: ignore[arg-type]

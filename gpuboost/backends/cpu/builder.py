@@ -12,19 +12,19 @@ from gpuboost.backends.plan import Plan
 from gpuboost.backends.records import ALL_ROWS
 from gpuboost.backends.workspace import Budget, Workspace
 
-_BUDGET = Budget(histogram_bytes=256 << 20, wave_bytes=16 << 20, bytes_per_row=10)
 _LEAST_SHARD_ROWS = 2048
 
 
 class Builder(Workspace):
     own_shapes = work.SHAPES
     bundle = work.WORK
+    budget = Budget(histogram_bytes=256 << 20, wave_bytes=16 << 20, bytes_per_row=10)
 
     def __init__(
         self, runtime: Runtime, plan: Plan, bins: Bins, clock: np.ndarray, etas: np.ndarray
     ) -> None:
         n_bins = bins.cuts.n_bins
-        super().__init__(runtime, plan, bins, clock, etas, n_bins, _BUDGET)
+        super().__init__(runtime, plan, bins, clock, etas, n_bins, self.budget)
         self.runtime = runtime
         self.packed_bins = BINS.pack(runtime.address, **bins_fields(bins))
         self.shares = work.TASKS_PER_THREAD * runtime.n_threads if runtime.n_threads > 1 else 1

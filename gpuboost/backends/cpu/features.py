@@ -1,11 +1,17 @@
 """Which features each new node may split on: column sampling, then interaction constraints."""
 
+from typing import Any
+
+import numpy as np
+
 from gpuboost.backends.cpu.compiling import Int64s, Kernel, helper
 from gpuboost.backends.cpu.intrinsics import is_null
 from gpuboost.backends.cpu.work import Work
 from gpuboost.backends.records import NONE
 from gpuboost.backends.workspace import MASKED
 from gpuboost.formulas.random import feature_rank, stage_key
+
+_N_STAGES = 3  # the tree, the level and the node
 
 
 @helper
@@ -22,6 +28,21 @@ def _keep_least(ranks: Int64s, n: int, count: int) -> None:
         ranks[i] = ranks[i] if ranks[i] < limit else MASKED
 
 
+@helper
+def draw_features(work: Work, tree: Any, node: Any, n_stages: int, ranks: Int64s) -> None:
+    n = left = work.n_features
+    for feature in range(n):
+        ranks[feature] = 0
+    for stage in range(n_stages):
+        if work.feature_counts[stage] < left:
+            left = work.feature_counts[stage]
+            key = stage_key(stage, tree.key, node.depth, node.path)
+            for feature in range(n):
+                rank = feature_rank(key, feature, work.feature_weights[feature])
+                ranks[feature] = MASKED if ranks[feature] == MASKED else rank
+            _keep_least(ranks, n, left)
+
+
 @Kernel
 def mask(task: int, thread: int, work: Work) -> None:
     search, side = work.searches[task // 2], task % 2
@@ -30,17 +51,7 @@ def mask(task: int, thread: int, work: Work) -> None:
     if side and job.parent == NONE:
         return
     node, ranks = nodes[job.left + side], work.ranks + (2 * job_place + side) * n
-    for feature in range(n):
-        ranks[feature] = 0
-    left = n
-    for stage in range(3):
-        if work.feature_counts[stage] < left:
-            left = work.feature_counts[stage]
-            key = stage_key(stage, work.trees[search.tree].key, node.depth, node.path)
-            for feature in range(n):
-                rank = feature_rank(key, feature, work.feature_weights[feature])
-                ranks[feature] = MASKED if ranks[feature] == MASKED else rank
-            _keep_least(ranks, n, left)
+    draw_features(work, work.trees[search.tree], node, np.int64(_N_STAGES), ranks)
     if is_null(work.groups) or job.parent == NONE:
         return
     # A negative rank marks a sampled feature that the constraints allow.

@@ -16,3 +16,9 @@ def read_column(matrix: MatrixBundle, column: int, first_row: int, n: int, out: 
     else:
         for i in range(n):
             out[i] = retyped(start + i * stride, np.float32)[0]
+
+
+@helper
+def read_cell(matrix: MatrixBundle, row: int, column: int) -> float:
+    cell = matrix.bytes + (row * matrix.row_stride + column * matrix.column_stride)
+    return retyped(cell, np.float64)[0] if matrix.is_double else retyped(cell, np.float32)[0]

@@ -21,7 +21,7 @@ from gpuboost.formulas.gain import (
     split_gain,
 )
 
-_NO_SPLIT = int(ordered_bits(-np.inf))
+NO_SPLIT = int(ordered_bits(-np.inf))
 _CODE = 2**CATEGORY_BITS - 1
 SCRATCH_PER_BIN = 6
 
@@ -40,7 +40,7 @@ def _rank_splits(
 ) -> int:
     """Score n splits whose left sums are `sums` plus an extra; returns the top ordered score."""
     grad_unit, hess_unit, grad, hess = tree.grad_unit, tree.hess_unit, node.grad, node.hess
-    reg_lambda, alpha, least, top = work.reg_lambda, work.alpha, tree.least_hess, _NO_SPLIT
+    reg_lambda, alpha, least, top = work.reg_lambda, work.alpha, tree.least_hess, NO_SPLIT
     lower, upper = node.lower, node.upper
     if work.is_bounded:
         for i in range(n):
@@ -62,7 +62,7 @@ def _rank_splits(
 
 
 @helper
-def _best_split(
+def best_split(
     work: Work,
     tree: Any,
     node: Any,
@@ -108,7 +108,7 @@ def _child_histogram(work: Work, tree: int, job: Any, side: int, feature: int) -
 
 
 @helper
-def _is_masked(work: Work, place: int, feature: int) -> bool:
+def is_masked(work: Work, place: int, feature: int) -> bool:
     return work.n_masked > 0 and work.ranks[place * work.n_features + feature] == MASKED
 
 
@@ -126,14 +126,14 @@ def search_numeric(task: int, thread: int, work: Work) -> None:
             work.nodes[search.tree * work.max_nodes + job.left + side],
             2 * job_place + side,
         )
-        best = _NO_SPLIT
+        best = NO_SPLIT
         for index in range(first, end):
             feature, split = work.features[index], work.candidates[place * work.n_features + index]
             if feature.is_categorical:
                 continue
             histogram = _child_histogram(work, search.tree, job, side, index)
-            split.rank = _NO_SPLIT
-            if _is_masked(work, place, index):
+            split.rank = NO_SPLIT
+            if is_masked(work, place, index):
                 continue
             n, grad, hess = feature.n_bins - (feature.missing_bin != NONE), 0, 0
             for i in range(n):
@@ -141,7 +141,7 @@ def search_numeric(task: int, thread: int, work: Work) -> None:
                 grad += histogram[2 * i]
                 hess += histogram[2 * i + 1]
             args = below, n, node.grad - grad, node.hess - hess, best, split
-            best = _best_split(work, tree, node, work.monotone[index], *args)
+            best = best_split(work, tree, node, work.monotone[index], *args)
 
 
 @helper
@@ -188,8 +188,8 @@ def search_categorical(task: int, thread: int, work: Work) -> None:
         )
         histogram = _child_histogram(work, search.tree, job, side, index)
         split = work.candidates[place * work.n_features + index]
-        split.rank = _NO_SPLIT
-        if _is_masked(work, place, index):
+        split.rank = NO_SPLIT
+        if is_masked(work, place, index):
             continue
         n_seen = 0
         for code in range(n_codes):
@@ -217,8 +217,8 @@ def search_categorical(task: int, thread: int, work: Work) -> None:
             others[2 * i + 3] = (node.hess if fresh else others[2 * i + 1]) - histogram[
                 2 * code + 1
             ]
-        args = others, n_picks + 1, -missing_grad, -missing_hess, np.int64(_NO_SPLIT), split
-        if _best_split(work, tree, node, np.float64(0), *args) == _NO_SPLIT:
+        args = others, n_picks + 1, -missing_grad, -missing_hess, np.int64(NO_SPLIT), split
+        if best_split(work, tree, node, np.float64(0), *args) == NO_SPLIT:
             continue
         split.default_left = 1 - split.default_left
         words = work.candidate_sets + (place * work.n_categorical + which) * work.set_words

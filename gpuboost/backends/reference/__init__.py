@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from gpuboost.backends.host import HostMemory
-from gpuboost.backends.reference import binning, builder, cells, predict
+from gpuboost.backends.reference import binning, builder, cells, exact, predict
 
 
 class ReferenceBackend(HostMemory):
@@ -18,6 +18,7 @@ class ReferenceBackend(HostMemory):
     transform = staticmethod(cells.transform)
     end_round = staticmethod(cells.end_round)
     tree_builder = staticmethod(builder.Builder)
+    exact_builder = staticmethod(exact.ExactBuilder)
     predict = staticmethod(predict.predict)
 
     def active(self) -> AbstractContextManager[None]:

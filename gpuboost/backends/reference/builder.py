@@ -6,16 +6,11 @@ from gpuboost.backends.interface import Wave
 from gpuboost.backends.layout import Bins
 from gpuboost.backends.plan import Plan
 from gpuboost.backends.records import BEST_FIRST
-from gpuboost.backends.reference.split import find_split
+from gpuboost.backends.reference.split import binned_split, choose_split
 from gpuboost.backends.reference.tree import Node, Split, Tree
 from gpuboost.formulas import gain, random
 from gpuboost.formulas.fixed_point import N_STATISTICS
 from gpuboost.model.forest import LEAF, NODE, Forest
-
-
-def _goes_right(split: Split, bins: Bins, rows: np.ndarray) -> np.ndarray:
-    by_bin = np.append(split.goes_right, not split.default_left)  # the missing bin is last
-    return by_bin[bins.layout.column(bins.cells, split.feature)[rows]]
 
 
 class Builder:
@@ -45,9 +40,13 @@ class Builder:
 
     def find_splits(self, wave: Wave, step: int) -> None:
         for node in self.tree.new:
-            find_split(self.tree, node, self.bins.cuts)
+            features = self.tree.allowed_features(node)
+            choose_split(self.tree, node, [self._search(node, feature) for feature in features])
             node.histograms = []
         self.tree.open += [node for node in self.tree.new if node.split]
+
+    def _search(self, node: Node, feature: int) -> Split:
+        return binned_split(self.tree, node, feature, self.bins.cuts)
 
     def expand(self, wave: Wave, step: int) -> None:
         tree = self.tree
@@ -80,16 +79,19 @@ class Builder:
     def is_growing(self, wave: Wave) -> bool:
         return bool(self.tree.just_split)
 
+    def _goes_right(self, split: Split, bins: Bins, rows: np.ndarray) -> np.ndarray:
+        by_bin = np.append(split.goes_right, not split.default_left)  # the missing bin is last
+        return by_bin[bins.layout.column(bins.cells, split.feature)[rows]]
+
     def partition(self, wave: Wave, step: int) -> None:
         for node in self.tree.just_split:
             assert node.split and node.left
-            right = _goes_right(node.split, self.bins, node.rows)
+            right = self._goes_right(node.split, self.bins, node.rows)
             self.tree.nodes[node.left].rows = node.rows[~right]
             self.tree.nodes[node.left + 1].rows = node.rows[right]
 
     def finish(self, wave: Wave, step: int, scores: np.ndarray) -> None:
-        tree, cuts = self.tree, self.bins.cuts
-        eta = self.etas[self.clock["place"][0]]
+        tree, eta = self.tree, self.etas[self.clock["place"][0]]
         saved, categories = np.zeros(len(tree.nodes), NODE), [np.zeros(0, np.int32)]
         for record, node in zip(saved, tree.nodes, strict=True):
             weight = tree.weight(node.sums, node)
@@ -99,24 +101,22 @@ class Builder:
                 record["left"], record["value"] = LEAF, gain.saved(weight * eta)
                 continue
             record["left"], record["gain"] = node.left, gain.saved(node.gain)
-            record["feature"] = feature = node.split.feature
+            record["feature"] = node.split.feature
             record["default_left"] = node.split.default_left
-            right_bins = np.flatnonzero(node.split.goes_right)
-            if cuts.n_categories[feature]:
-                record["n_categories"] = len(right_bins)
-                categories.append(right_bins.astype(np.int32))
+            if node.split.threshold is None:
+                categories.append(np.flatnonzero(node.split.goes_right).astype(np.int32))
+                record["n_categories"] = len(categories[-1])
             else:
-                edges = [-np.inf, *cuts.values[cuts.ptr[feature] : cuts.ptr[feature + 1]]]
-                record["threshold"] = edges[right_bins[0]]
+                record["threshold"] = node.split.threshold
         self.kept[self._place(wave)] = saved, np.concatenate(categories)
         self.add_leaves(wave, self.bins, scores)
 
     def add_leaves(self, wave: Wave, bins: Bins, scores: np.ndarray) -> None:
-        position = np.zeros(bins.layout.n_rows, np.int64)
+        position = np.zeros(scores.shape[1], np.int64)
         for index, node in enumerate(self.tree.nodes):
             if node.left and node.split:
                 rows = np.flatnonzero(position == index)
-                position[rows] = node.left + _goes_right(node.split, bins, rows)
+                position[rows] = node.left + self._goes_right(node.split, bins, rows)
         scores[wave.first_output] += self.kept[self._place(wave)][0]["value"][position]
 
     def collect(self, n_rounds: int) -> Forest:

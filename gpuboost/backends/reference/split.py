@@ -19,7 +19,7 @@ def _scores(tree: Tree, node: Node, left_sums: np.ndarray, monotone: float) -> n
     return np.asarray(gain.free_split_score(*terms))
 
 
-def _numeric_split(
+def numeric_split(
     tree: Tree, node: Node, feature: int, present: np.ndarray, missing: np.ndarray
 ) -> Split:
     """Bins below b go left, for each b; missing values go right, or else left."""
@@ -56,14 +56,20 @@ def _categorical_split(
     return Split(scores[best], feature, left_sums[best], best % 2 == 0, goes_right)
 
 
-def find_split(tree: Tree, node: Node, cuts: Cuts) -> None:
-    """Set the node's split and gain, if it has a split worth making."""
-    splits = []
-    for feature in tree.allowed_features(node):
-        histogram = node.histograms[feature]
-        present = histogram[:-1] if cuts.has_missing[feature] else histogram
-        search = _categorical_split if cuts.n_categories[feature] else _numeric_split
-        splits.append(search(tree, node, feature, present, node.sums - present.sum(axis=0)))
+def binned_split(tree: Tree, node: Node, feature: int, cuts: Cuts) -> Split:
+    histogram = node.histograms[feature]
+    present = histogram[:-1] if cuts.has_missing[feature] else histogram
+    missing = node.sums - present.sum(axis=0)
+    if cuts.n_categories[feature]:
+        return _categorical_split(tree, node, feature, present, missing)
+    split = numeric_split(tree, node, feature, present, missing)
+    edges = np.append(-np.inf, cuts.values[cuts.ptr[feature] : cuts.ptr[feature + 1]])
+    split.threshold = edges[split.goes_right.argmax()]
+    return split
+
+
+def choose_split(tree: Tree, node: Node, splits: list[Split]) -> None:
+    """Set the node's split and gain, if the best of `splits` is worth making."""
     if splits:
         best = max(splits, key=lambda split: split.score)
         parent = gain.node_score(*node.sums * tree.units, *tree.penalties, node.lower, node.upper)

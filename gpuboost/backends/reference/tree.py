@@ -15,6 +15,7 @@ class Split:
     left_sums: np.ndarray  # integer gradient and hessian
     default_left: bool
     goes_right: np.ndarray  # by bin of a present value
+    threshold: float | None = None  # at a numeric feature
 
 
 @dataclass
