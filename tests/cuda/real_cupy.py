@@ -8,6 +8,7 @@ import subprocess
 import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -25,11 +26,12 @@ def ask(question, *arguments):
 def absent(uses):
     """Which names and keywords CuPy lacks, given ``{"cuda.Stream": ["non_blocking"], ...}``."""
     import cupy
+    import cupyx
 
-    missing = []
+    namespace, missing = SimpleNamespace(**vars(cupy) | {"cupyx": cupyx}), []
     for path, keywords in uses.items():
         try:
-            found = operator.attrgetter(path)(cupy)
+            found = operator.attrgetter(path)(namespace)
         except AttributeError:
             missing.append(path)
         else:

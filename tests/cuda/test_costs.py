@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from gpuboost.growing import planning
 from gpuboost.growing import trainer as trainer_module
-from gpuboost.growing.planning import LEAST_ROWS_TO_NARROW
 from tests.core.cases import plain_case
 from tests.core.fitting import fit, make_dataset, trees_of
 
@@ -61,9 +61,10 @@ def histogram_counts(emulator, n_rows, n_features, max_depth):
     ("n_features", "n_lanes"), [(32, 32), (16, 16), (40, 40), (5, 8), (28, 32)]
 )
 def test_narrow_histograms_take_two_atomics_a_lane_and_no_bank_conflicts(
-    emulator, n_features, n_lanes
+    emulator, monkeypatch, n_features, n_lanes
 ):
-    counts, n_added = histogram_counts(emulator, LEAST_ROWS_TO_NARROW, n_features, max_depth=3)
+    monkeypatch.setattr(planning, "LEAST_ROWS_TO_NARROW", 0)  # so that few rows will do
+    counts, n_added = histogram_counts(emulator, 2000, n_features, max_depth=3)
     assert n_added * n_features <= counts["shared_atomics"] <= 2 * n_added * n_lanes
     assert counts["bank_conflicts"] == counts["wide_shared_atomics"] == 0
 

@@ -13,11 +13,7 @@ from gpuboost.objectives import OBJECTIVES
 from tests.cuda.real_cupy import ask
 
 ARCHITECTURES = [75, 80, 86, 89, 90, 100, 120]
-TEXTS = {
-    file.name: file.read_text()
-    for file in files("cuda_kernels").iterdir()
-    if file.name.endswith(".cu")
-}
+FILES = sorted(file.name for file in files("cuda_kernels").iterdir() if file.name.endswith(".cu"))
 # The files that are compiled around a formula. Softmax comes first: it needs most registers.
 FORMULAS = {
     "gradients.cu": [OBJECTIVES[name].gradient for name in ("multi:softprob", *OBJECTIVES)],
@@ -40,12 +36,12 @@ def assert_compiles_without_spills(sources, architecture):
         functions = SPILLS.findall(report)
         assert len(functions) >= text.count("__global__") > 0
         spilled += [function for function in functions if function[1:] != ("0", "0")]
-    assert spilled == []
+    assert not spilled, f"(function, bytes stored, bytes loaded): {spilled}"
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_every_file_compiles_without_spills(architecture):
-    sources = [source(file, FORMULAS.get(file, [None])[0]) for file in sorted(TEXTS)]
+    sources = [source(file, FORMULAS.get(file, [None])[0]) for file in FILES]
     assert_compiles_without_spills(sources, architecture)
 
 

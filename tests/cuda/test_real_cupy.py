@@ -12,7 +12,7 @@ from tests.cuda.real_cupy import ask
 from tests.emulator import cupy as stand_in
 from tests.emulator.memory import MemoryPointer
 
-THROUGH_CUPY = re.compile(r"(?:cupy|(?:\w+\.)*xp)\.([\w.]+)")
+THROUGH_CUPY = re.compile(r"(?:cupy\.|(?:\w+\.)*xp\.|(?=cupyx\.))([\w.]+)")
 
 
 def product_uses():
@@ -64,6 +64,7 @@ def stand_in_offers():
 def test_the_product_names_only_what_cupy_has():
     uses = product_uses()
     assert "non_blocking" in uses["cuda.Stream"]
+    assert "cupyx.empty_pinned" in uses
     assert ask("absent", uses) == []
 
 
