@@ -74,7 +74,7 @@ class Gpuboost(Library):
             "tree_method": case.tree_method,
             "device": case.device,
             "max_depth": case.depth,
-            "max_bin": BINS,
+            **({} if case.tree_method == "exact" else {"max_bin": BINS}),
             "learning_rate": LEARNING_RATE,
             "reg_lambda": L2,
             "min_child_weight": MIN_HESSIAN,
