@@ -58,8 +58,9 @@ check-docker: dev $(TOOLS) ## Check the Dockerfile, the Compose file and the wor
 	$(TOOLS)/bin/docker-compose --file docker/compose.yaml config --quiet
 	$(TOOLS)/bin/actionlint .github/workflows/*.yml
 
-install: | $(BIN)/python ## Install a copy that does not need this folder, as the images do
+install: | $(BIN)/python ## Install a copy with its CPU kernels compiled, as the images do
 	$(PIP) ".$(call extras,sklearn $(CUDA))"
+	$(BIN)/python docker/compile_kernels.py
 
 clean: ## Remove the environment and everything built
 	rm -rf .venv build dist .*_cache .hypothesis

@@ -17,6 +17,8 @@ RUN useradd --create-home --uid 10001 gpuboost \
     && install --directory --owner gpuboost /opt/gpuboost /src /data
 ENV VENV=/opt/gpuboost \
     PATH=/opt/gpuboost/bin:$PATH \
+    NUMBA_CACHE_DIR=/opt/gpuboost/cache/numba \
+    CUPY_CACHE_DIR=/opt/gpuboost/cache/cupy \
     PIP_NO_CACHE_DIR=1
 
 FROM base AS source
@@ -32,7 +34,8 @@ RUN make dev
 CMD ["make", "test"]
 
 FROM source AS build
-RUN make install
+# numba reads only a cache that it can write to, and `docker run --user` may name anyone.
+RUN make install && chmod -R a+rwX /opt/gpuboost/cache
 
 FROM base AS runtime
 COPY --from=build --chown=gpuboost /opt/gpuboost /opt/gpuboost
