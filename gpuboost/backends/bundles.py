@@ -57,6 +57,8 @@ ROWS = Bundle(
         "base_margin": np.float64,
         "weight": np.float64,
         "label": np.uint8,
+        "pair": np.float64,
+        "settings": np.float64,
     },
     {**_integers("n_rows", "n_outputs", "label_stride", "label_is_double"), "option": np.float64},
 )

@@ -23,6 +23,8 @@ class Rows:
     base_margin: Any = None  # (outputs, rows) float64
     label: Any = None  # (outputs or 1, rows) float32 or float64
     weight: Any = None  # (rows,) float64
+    pair: Any = None  # (2, rows) float64: two more numbers for each row, such as its bounds
+    settings: Any = None  # (outputs, N_SETTINGS) float64: see formulas/cells.py
 
 
 @dataclass(frozen=True)
