@@ -62,32 +62,30 @@ __device__ __forceinline__ void for_each_piece(
   for (int step = MOST_JOBS / 2; step; step >>= 1)
     if (j + step < n_jobs && starts[j + step] <= from) j += step;
 
-  for (long long start = starts[j]; start < to; ++j) {
+  // One cursor is all that stays in registers while a piece is added.
+  bool high = false;
+  for (long long at = from, start = starts[j]; at < to;) {
     const Job job = jobs[j];
     const long long cost = cost_of(job), n_rows = cost - work.flush_rows;
-    if (!cost) continue;
-    const bool exclusive = is_exclusive(work, job);
-    const int first_row = built_side(job) ? job.end - job.right_rows : job.begin;
-    for (int tile = max(from - start, 0LL) / cost; tile < n_tiles && start + tile * cost < to; ++tile) {
-      const long long origin = start + tile * cost;
-      if (exclusive && origin < from) continue;
-      const long long end = exclusive ? n_rows : min(to - origin, n_rows);
-      long long begin = exclusive ? 0 : max(from - origin, 0LL);
-      if (begin >= end && !exclusive) continue;
-      do {
-        const long long stop = min(begin + ROWS_PER_FLUSH, end);
-        for (int high = 0; high <= !narrow; ++high) {
-          __syncthreads();
-          add(work.tiles[first_tile + tile],
-              Piece{job.parent == NONE ? nullptr : (const int2*)work.row_list + tree * work.n_rows,
-                    (high ? work.high_pairs : work.low_pairs) + tree * work.n_rows,
-                    (int)(first_row + begin), (int)(first_row + stop), high == 1, exclusive && !high,
-                    (long long*)histogram_of(work, tree, job.new_slot)});
-        }
-        begin = stop;
-      } while (begin < end);
+    if (at >= start + cost * n_tiles) {
+      start += cost * n_tiles, ++j;
+      continue;
     }
-    start += cost * n_tiles;
+    const bool exclusive = is_exclusive(work, job);
+    const int tile = (at - start) / cost;
+    const long long origin = start + tile * cost, begin = at - origin;
+    const long long end = exclusive ? n_rows : min(min(to - origin, n_rows), begin + ROWS_PER_FLUSH);
+    const bool skips = exclusive ? begin > 0 : begin >= end, repeats = !skips && !narrow && !high;
+    if (!repeats) at = origin + (end == n_rows ? cost : end);
+    if (skips) continue;
+    const int first_row = built_side(job) ? job.end - job.right_rows : job.begin;
+    __syncthreads();
+    add(work.tiles[first_tile + tile],
+        Piece{job.parent == NONE ? nullptr : (const int2*)work.row_list + tree * work.n_rows,
+              (high ? work.high_pairs : work.low_pairs) + tree * work.n_rows,
+              (int)(first_row + begin), (int)(first_row + end), high, exclusive && !high,
+              (long long*)histogram_of(work, tree, job.new_slot)});
+    high = repeats;
   }
 }
 
@@ -95,7 +93,8 @@ __device__ __forceinline__ void add_rows(const Work& work, const Tile& tile, con
   const int shift = tile.stride >> 4;  // a row takes 1, 2 or 4 lanes
   const int step = blockDim.x >> shift, twist = lane_id() >> 2;
   const uint2* cells = (const uint2*)(work.cells + tile.offset) + (threadIdx.x & ((1 << shift) - 1));
-  int* columns = sums + (lane_id() & 3) * 8;
+  // Byte i of `twisted` is the bin of column i ^ twist, whose sum is at byte (bin << 8 | own) ^ 4 i.
+  const unsigned own = 4 * ((lane_id() & 3) * 8 + twist), order = 0x3210 ^ 0x1111 * twist;
 
   unsigned first = piece.begin + (threadIdx.x >> shift);
   int2 entries[IN_FLIGHT];
@@ -115,10 +114,11 @@ __device__ __forceinline__ void add_rows(const Work& work, const Tile& tile, con
 #pragma unroll
     for (int k = 0; k < IN_FLIGHT; ++k) {
       if (!pairs[k]) continue;
+      const unsigned twisted[2] = {__byte_perm(bins[k].x, bins[k].y, order),
+                                   __byte_perm(bins[k].y, bins[k].x, order)};
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        const int column = i ^ twist;
-        int* sum = columns + (__byte_perm(bins[k].x, bins[k].y, column) & 255) * 64 + column;
+        int* sum = (int*)((char*)sums + (__byte_perm(twisted[i >> 2], own, 0x5504 | (i & 3) << 4) ^ 4 * i));
         atomicAdd(sum, grad_half(pairs[k]));
         atomicAdd(sum + 32, hess_half(pairs[k]));
       }

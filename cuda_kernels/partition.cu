@@ -11,7 +11,7 @@
 
 constexpr int THREADS = PARTITION_THREADS, EACH = PARTITION_EACH, COUNTERS = 2 * MOST_JOBS;
 
-constexpr int TOGETHER = 4;  // rows whose loads overlap
+constexpr int TOGETHER = PARTITION_TOGETHER;  // rows whose loads overlap
 
 // A block's rows are numbered from its first, so that indices fit in 32 bits.
 struct Run {

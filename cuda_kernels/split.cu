@@ -22,7 +22,7 @@ __device__ __forceinline__ float score_bound(const Screen& screen, const Node& n
   return heavy ? side(grad, hess) + side(node.grad - grad, node.hess - hess) : -1.0f;
 }
 
-extern "C" __global__ void __launch_bounds__(128, 4) search_numeric(const Work work) {
+extern "C" __global__ void __launch_bounds__(128, SPLIT_BLOCKS) search_numeric(const Work work) {
   const int index = blockIdx.x * 2 + (threadIdx.x >> 6), lane = lane_id();
   if (index >= work.n_features) return;
   const Search search(work, blockIdx.z, blockIdx.y, threadIdx.x >> 5 & 1);
