@@ -17,10 +17,16 @@ LEAST_ROWS_TO_NARROW = 2**14
 _WIDEST_WEIGHTS_TO_NARROW = 2**10
 
 
+def samples_by_gradient(params: Params) -> bool:
+    return params.sampling_method == "gradient_based" and params.subsample < 1
+
+
 def make_plan(params: Params, data: Dataset, n_outputs: int) -> Plan:
     schema, n_rows = data.features.schema, data.features.n_rows
     monotone = _monotone(params.monotone_constraints, schema)
     order = records.BEST_FIRST if params.grow_policy == "lossguide" else records.OLDEST_FIRST
+    by_gradient = samples_by_gradient(params)
+    even_share = 1 if by_gradient else params.subsample
     values = {
         "reg_lambda": params.reg_lambda,
         "alpha": params.reg_alpha,
@@ -37,10 +43,17 @@ def make_plan(params: Params, data: Dataset, n_outputs: int) -> Plan:
         "order": order if params.max_leaves else records.NEWEST_FIRST,
         "is_bounded": params.max_delta_step > 0 or monotone.any(),
         "may_narrow": params.tree_method != "exact" and _may_narrow(n_rows, data.weight),
-        "sample_limit": max(round(params.subsample * 2**32) - 1, 0),
+        "sample_limit": max(round(even_share * 2**32) - 1, 0),
+        "is_presampled": by_gradient,
+        "is_vector": params.multi_strategy == "multi_output_tree" and n_outputs > 1,
         "max_cat_to_onehot": params.max_cat_to_onehot,
         "max_cat_threshold": params.max_cat_threshold,
     }
+    if values["is_vector"] and params.tree_method == "exact":
+        raise XGBoostError(
+            "multi_strategy='multi_output_tree' grows from histograms, so it needs "
+            "tree_method='hist' or 'approx', not 'exact'."
+        )
     rules = np.array(tuple(values[name] for name in records.RULES.names or ()), records.RULES)
     counts = [schema.n_features]
     for share in (params.colsample_bytree, params.colsample_bylevel, params.colsample_bynode):

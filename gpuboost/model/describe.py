@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,6 +83,7 @@ class Node(NamedTuple):
     gain: float
     cover: float
     codes: list[int]  # the categories that go right
+    vector: list[float]  # each output's value, in a tree with vector leaves
 
     @property
     def is_leaf(self) -> bool:
@@ -98,19 +100,21 @@ class Node(NamedTuple):
 
 
 def walk_trees(forest: Forest) -> Iterator[list[Node]]:
-    """Each tree's nodes, depth first and left before right."""
+    """Each listed tree's nodes, depth first and left before right."""
+    forest, vectors = forest.listed()
     shown, is_float32 = shown_thresholds(forest)
     nodes, set_ptr = forest.nodes, forest.category_ptr()
     columns = [nodes["left"], nodes["feature"], shown, is_float32, nodes["default_left"]]
     columns += nodes["value"], nodes["gain"], nodes["cover"], set_ptr[:-1], set_ptr[1:]
     codes = forest.categories.tolist()
-    for begin, end in zip(forest.tree_ptr[:-1], forest.tree_ptr[1:], strict=True):
+    for place, (begin, end) in enumerate(pairwise(forest.tree_ptr)):
         rows = list(zip(*(column[begin:end].tolist() for column in columns), strict=True))
+        vector = vectors[place]["value"].tolist() if place in vectors else [[]] * len(rows)
         tree, waiting = [], [(0, 0)]
         while waiting:
             at, depth = waiting.pop()
             *row, first, last = rows[at]
-            node = Node._make([at, depth, *row, codes[first:last]])
+            node = Node._make([at, depth, *row, codes[first:last], vector[at]])
             tree.append(node)
             if not node.is_leaf:
                 waiting += (node.left + 1, depth + 1), (node.left, depth + 1)

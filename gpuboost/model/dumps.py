@@ -46,6 +46,12 @@ def _threshold(node: Node, labels: FeatureLabels, round_up: bool = True) -> str:
     return f"{node.threshold:.9g}" if node.is_float32 else repr(node.threshold)
 
 
+def _leaf(node: Node) -> str:
+    if not node.vector:
+        return f"{node.value:.9g}"
+    return f"[{', '.join(f'{value:.9g}' for value in node.vector)}]"
+
+
 def _is_indicator(node: Node, labels: FeatureLabels) -> bool:
     return labels.type(node.feature) == "i" and not node.codes
 
@@ -75,7 +81,7 @@ def _text(tree: list[Node], labels: FeatureLabels, with_stats: bool) -> str:
     lines = []
     for node in tree:
         if node.is_leaf:
-            head, pairs = "", [f"leaf={node.value:.9g}"]
+            head, pairs = "", [f"leaf={_leaf(node)}"]
         else:
             head = f"[{_quoted(labels.name(node.feature))[1:-1]}{_condition(node, labels)}] "
             pairs = [f"{key}={child}" for key, child in _branches(node, labels).items()]
@@ -91,7 +97,7 @@ def _json(tree: list[Node], labels: FeatureLabels, with_stats: bool) -> str:
         pieces.append("  " * (node.depth + 1) + f'{{ "nodeid": {node.id}, ')
         stats = "".join(f', "{key}": {value}' for key, value in _stats(node, with_stats).items())
         if node.is_leaf:
-            pieces.append(f'"leaf": {node.value:.9g} {stats}' + (" }" if stats else "}"))
+            pieces.append(f'"leaf": {_leaf(node)} {stats}' + (" }" if stats else "}"))
             pieces += ["\n" + "  " * depth + "]}" for depth in range(node.depth, next_depth, -1)]
             pieces.append(", \n" if next_depth else "")
             continue
@@ -107,7 +113,7 @@ def _dot(tree: list[Node], labels: FeatureLabels, with_stats: bool) -> str:
     lines = ["digraph {", "    graph [ rankdir=TB ]"]
     for node in tree:
         if node.is_leaf:
-            label = f"leaf={node.value:.9g}"
+            label = f"leaf={_leaf(node)}"
         else:
             name = printable(labels.name(node.feature))
             name = name.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
@@ -129,10 +135,13 @@ _WRITERS: dict[str, Callable[[list[Node], FeatureLabels, bool], str]] = {
 
 
 def trees_to_dataframe(model: Model, fmap: FeatureMap = "") -> "pd.DataFrame":
-    """One row a node. A leaf has the feature "Leaf", and its value under "Gain"."""
+    """One row a node. A leaf has the feature "Leaf", and its value under "Gain".
+
+    A vector leaf's value is a list, which makes that a column of objects.
+    """
     import pandas as pd
 
-    forest, labels = model.forest, FeatureLabels(model, fmap)
+    (forest, vectors), labels = model.forest.listed(), FeatureLabels(model, fmap)
     nodes, tree, node = forest.nodes, forest.tree_of_node(), forest.node_in_tree()
     is_split, has_set = nodes["left"] != LEAF, nodes["n_categories"] > 0
     ids = np.array([f"{t}-{n}" for t, n in zip(tree.tolist(), node.tolist(), strict=True)], object)
@@ -149,6 +158,9 @@ def trees_to_dataframe(model: Model, fmap: FeatureMap = "") -> "pd.DataFrame":
     set_ptr = forest.category_ptr()
     for at in np.flatnonzero(has_set):
         sets[at] = [str(code) for code in forest.categories[set_ptr[at] : set_ptr[at + 1]].tolist()]
+    gains = np.where(is_split, nodes["gain"], nodes["value"]).astype(object if vectors else float)
+    for at in np.flatnonzero(forest.is_vector[tree] & ~is_split):
+        gains[at] = vectors[tree[at]]["value"][node[at]].tolist()
     return pd.DataFrame(
         {
             "Tree": tree,
@@ -161,7 +173,7 @@ def trees_to_dataframe(model: Model, fmap: FeatureMap = "") -> "pd.DataFrame":
             "Yes": child(has_set),
             "No": child(~has_set),
             "Missing": child(~nodes["default_left"]),
-            "Gain": np.where(is_split, nodes["gain"], nodes["value"]).astype(np.float64),
+            "Gain": gains,
             "Cover": nodes["cover"].astype(np.float64),
             "Category": sets,
         }

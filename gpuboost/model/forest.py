@@ -47,6 +47,12 @@ class Forest:
     Tree t owns ``nodes[tree_ptr[t]:tree_ptr[t + 1]]`` and adds to output ``tree_output[t]``.
     Round r owns trees ``round_ptr[r]:round_ptr[r + 1]``. `categories` holds the set of each
     categorical split in node order, each ascending.
+
+    A tree with vector leaves is held as one copy for each output, all of one shape, and marked
+    in `is_vector`. Such trees fill their round, in order of output. Each copy holds the whole
+    tree's gains and covers.
+
+    Leaves already include dart's `tree_weight`, which only steers later dropouts.
     """
 
     nodes: np.ndarray = field(default_factory=lambda: np.zeros(0, NODE))
@@ -54,6 +60,15 @@ class Forest:
     tree_ptr: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
     tree_output: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
     round_ptr: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
+    # By tree; left out, they are all false and all 1.
+    is_vector: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    tree_weight: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+
+    def __post_init__(self) -> None:
+        if not len(self.is_vector):
+            object.__setattr__(self, "is_vector", np.zeros(self.n_trees, bool))
+        if not len(self.tree_weight):
+            object.__setattr__(self, "tree_weight", np.ones(self.n_trees, np.float32))
 
     @property
     def n_trees(self) -> int:
@@ -74,6 +89,34 @@ class Forest:
         """Each node's id, counted from its tree's root."""
         return ranks_within(self.tree_ptr)
 
+    def listed_trees(self) -> np.ndarray:
+        """The trees as users count them: of one with vector leaves, the first copy."""
+        return np.flatnonzero(~self.is_vector | (self.tree_output == 0))
+
+    def first_copies(self) -> np.ndarray:
+        """For each tree, the listed tree that stands for it."""
+        per_output = np.diff(offsets_of(self.tree_output == 0)[self.round_ptr])
+        distance = self.tree_output * np.repeat(per_output, np.diff(self.round_ptr))
+        return np.asarray(np.arange(self.n_trees) - distance * self.is_vector)
+
+    def summed_over_copies(self, by_node: np.ndarray) -> np.ndarray:
+        """For each node, the float64 sum over its copies, added in order of output."""
+        first = spans(self.tree_ptr, self.first_copies())
+        return np.bincount(first, by_node)[first]
+
+    def listed(self) -> tuple[Self, dict[int, np.ndarray]]:
+        """The listed trees, and by their places the (nodes, outputs) of those that are vectors."""
+        if not self.is_vector.any():
+            return self, {}
+        trees, first = self.listed_trees(), self.first_copies()
+        groups = np.split(np.argsort(first, kind="stable"), np.bincount(first)[trees].cumsum()[:-1])
+        vectors = {
+            place: self.nodes[spans(self.tree_ptr, copies)].reshape(len(copies), -1).T
+            for place, copies in enumerate(groups)
+            if self.is_vector[copies[0]]
+        }
+        return self.take_trees(trees, np.searchsorted(trees, self.round_ptr)), vectors
+
     def take_trees(self, trees: np.ndarray, round_ptr: np.ndarray) -> Self:
         nodes = spans(self.tree_ptr, trees)
         return type(self)(
@@ -82,6 +125,8 @@ class Forest:
             offsets_of(np.diff(self.tree_ptr)[trees]),
             self.tree_output[trees],
             round_ptr,
+            self.is_vector[trees],
+            self.tree_weight[trees],
         )
 
     def take_rounds(self, rounds: Sequence[int] | np.ndarray) -> Self:
@@ -98,4 +143,6 @@ class Forest:
             offsets_of(np.concatenate([np.diff(part.tree_ptr) for part in parts])),
             np.concatenate([part.tree_output for part in parts]),
             offsets_of(np.concatenate([np.diff(part.round_ptr) for part in parts])),
+            np.concatenate([part.is_vector for part in parts]),
+            np.concatenate([part.tree_weight for part in parts]),
         )

@@ -17,7 +17,7 @@ def importance(model: Model, kind: str = "weight", fmap: FeatureMap = "") -> dic
     """
     if kind not in KINDS:
         raise XGBoostError(f"importance_type must be one of {', '.join(KINDS)}, not {kind!r}.")
-    nodes, labels = model.forest.nodes, FeatureLabels(model, fmap)
+    nodes, labels = model.forest.listed()[0].nodes, FeatureLabels(model, fmap)
     is_split = nodes["left"] != LEAF
     used, place, counts = np.unique(
         nodes["feature"][is_split], return_inverse=True, return_counts=True
@@ -31,7 +31,8 @@ def importance(model: Model, kind: str = "weight", fmap: FeatureMap = "") -> dic
 
 def split_values(model: Model, feature: str, fmap: FeatureMap = "") -> np.ndarray:
     """The thresholds of a numeric feature's splits, but for those of present from missing."""
-    nodes, labels = model.forest.nodes, FeatureLabels(model, fmap)
+    forest = model.forest.listed()[0]
+    nodes, labels = forest.nodes, FeatureLabels(model, fmap)
     index = labels.index(feature) if isinstance(feature, str) else None
     if index is None or index >= model.schema.n_features:
         raise XGBoostError(
@@ -40,6 +41,6 @@ def split_values(model: Model, feature: str, fmap: FeatureMap = "") -> np.ndarra
     own = (nodes["left"] != LEAF) & (nodes["feature"] == index)
     if labels.type(index) == "c" or nodes["n_categories"][own].any():
         raise XGBoostError(f"Feature {feature!r} is categorical, so its splits have no thresholds.")
-    values = shown_thresholds(model.forest)[0][own]
+    values = shown_thresholds(forest)[0][own]
     values = values[np.abs(values) != np.finfo(np.float32).max]
     return np.ceil(values) if labels.type(index) == "int" else values

@@ -54,19 +54,21 @@ def tree_boxes(
 ) -> list[Box]:
     """The boxes of tree `index`, each after its parent."""
     model = model_of(source)
-    n_trees = model.forest.n_trees
+    listed = model.forest.listed_trees()
+    n_trees = len(listed)
     if not isinstance(index, Integral) or not -n_trees <= index < n_trees:
         raise XGBoostError(f"There is no tree {index!r}: the model has {n_trees}, counted from 0.")
     if max_depth is not None and max_depth < 0:
         raise XGBoostError(f"max_depth must be at least 0, not {max_depth}.")
-    (nodes,) = walk_trees(model.forest.take_trees(np.array([index % n_trees]), np.array([0, 1])))
+    copies = np.flatnonzero(model.forest.first_copies() == listed[index])
+    (nodes,) = walk_trees(model.forest.take_trees(copies, np.array([0, len(copies)])))
     labels, answers, boxes = FeatureLabels(model, fmap), {0: ""}, []
     for node in nodes:
         if node.id not in answers:
             continue
         children: tuple[int, ...] = ()
         if node.is_leaf:
-            lines = [brief(node.value)]
+            lines = [brief(value) for value in node.vector or [node.value]]
         else:
             question, (yes, no) = _question(node, model, labels)
             lines = textwrap.wrap(question, _LINE_LENGTH, break_on_hyphens=False)

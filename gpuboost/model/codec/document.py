@@ -20,7 +20,7 @@ MAX_OUTPUTS = 65_535
 def to_document(model: Model) -> dict[str, Any]:
     if extras.ATTRIBUTE in model.attributes:
         raise XGBoostError(f"The attribute {extras.ATTRIBUTE!r} is reserved. Use another name.")
-    forest, schema, n_outputs = model.forest, model.schema, model.n_outputs
+    (forest, vectors), schema, n_outputs = model.forest.listed(), model.schema, model.n_outputs
     has_classes = model.objective.startswith("multi:") or model.params.get("num_class") == n_outputs
     base_score = objective.base_score_of(model.objective, model.intercept)
     booster = {
@@ -31,7 +31,7 @@ def to_document(model: Model) -> dict[str, Any]:
         },
         "iteration_indptr": forest.round_ptr.tolist(),
         "tree_info": forest.tree_output.tolist(),
-        "trees": write_trees(forest, schema.n_features),
+        "trees": write_trees(forest, vectors, schema.n_features),
     }
     attributes = {**model.attributes, extras.ATTRIBUTE: extras.write_extras(model, base_score)}
     learner = {

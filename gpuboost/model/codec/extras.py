@@ -57,6 +57,7 @@ def _checksum(model: Model, base_score: np.ndarray) -> int:
 
 def write_extras(model: Model, base_score: np.ndarray) -> str:
     schema, precise = model.schema, float64_splits(model.forest)
+    weights = model.forest.tree_weight
     optional = {
         "params": json.loads(json.dumps(dict(model.params), sort_keys=True)),
         "metadata": dict(sorted(model.metadata.items())),
@@ -67,6 +68,7 @@ def write_extras(model: Model, base_score: np.ndarray) -> str:
         "has_cats": any(len(values) for values in schema.categories.values()),
         "float64_nodes": precise.tolist(),
         "float64_thresholds": model.forest.nodes["threshold"][precise].tolist(),
+        "tree_weights": weights.tolist() if (weights != 1).any() else None,
         "codes": [
             {"feature": int(feature), "values": codes.tolist()}
             for feature, codes in sorted(schema.codes.items())
@@ -115,7 +117,7 @@ def apply_extras(model: Model, text: str, base_score: np.ndarray) -> Model:
     )
     return replace(
         model,
-        forest=_with_float64_thresholds(model.forest, extras),
+        forest=_with_tree_weights(_with_float64_thresholds(model.forest, extras), extras),
         schema=replace(model.schema, codes=_read_codes(model.schema, extras)),
         intercept=intercept,
         params=field(extras, "params", dict, {}),
@@ -159,6 +161,17 @@ def _with_float64_thresholds(forest: Forest, extras: dict[str, Any]) -> Forest:
     )
     nodes["threshold"][at] = precise
     return replace(forest, nodes=nodes)
+
+
+def _with_tree_weights(forest: Forest, extras: dict[str, Any]) -> Forest:
+    if "tree_weights" not in extras:
+        return forest
+    weights = fields.numbers(extras, "tree_weights", np.float32)
+    require(
+        len(weights) == forest.n_trees and np.isfinite(weights).all(),
+        "'tree_weights' is not one finite number for each tree",
+    )
+    return replace(forest, tree_weight=weights)
 
 
 def _by_feature(extras: dict[str, Any], key: str) -> dict[int, dict[str, Any]]:

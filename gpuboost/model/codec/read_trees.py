@@ -90,6 +90,7 @@ def read_trees(
         require(len(dart_weights) == len(trees.trees), "'weight_drop' lacks one entry a tree")
         with np.errstate(over="ignore", invalid="ignore"):
             values *= np.repeat(dart_weights[origin], np.diff(forest.tree_ptr))
+        forest = replace(forest, tree_weight=dart_weights[origin])
     require_of_trees(np.isfinite(values), forest.tree_ptr, "a leaf value that is not finite")
     return forest
 
@@ -167,7 +168,7 @@ def _one_tree_per_output(
     """Copy each tree with vector leaves once per output; also give each copy's original.
 
     From XGBoost 3.2 a leaf's right child is its row of `leaf_weights`; before, its own id is
-    its row of `base_weights`. The copies share the gain and the cover, which sum over outputs.
+    its row of `base_weights`. A round that mixes both kinds of tree counts as plain trees.
     """
     own_table = np.array(["leaf_weights" in tree for tree in trees.trees])
     tables = [tree.get("leaf_weights", tree.get("base_weights")) for tree in trees.trees]
@@ -191,11 +192,17 @@ def _one_tree_per_output(
     order = np.lexsort((output, np.repeat(np.arange(forest.n_rounds), np.diff(round_ptr))))
     origin, output = origin[order], output[order].astype(np.int32)
 
-    copies = replace(forest.take_trees(origin, round_ptr), tree_output=output)
+    plain_trees = np.diff(offsets_of(~trees.is_vector)[forest.round_ptr])
+    is_vector = np.repeat(plain_trees == 0, np.diff(round_ptr))
+    copies = replace(forest.take_trees(origin, round_ptr), tree_output=output, is_vector=is_vector)
     node = spans(forest.tree_ptr, origin)
     width, leaves = trees.widths[tree[node]], is_vector_leaf[node]
-    cell = offsets_of(lengths)[tree[node]] + row[node] * width + output[copies.tree_of_node()]
+    column = output[copies.tree_of_node()]
+    cell = offsets_of(lengths)[tree[node]] + row[node] * width + column
     copies.nodes["value"][leaves] = table[cell[leaves]]
-    copies.nodes["gain"] /= width
-    copies.nodes["cover"] /= width
+
+    weights, lengths = trees.joined("base_weights", np.float32)
+    known = (trees.is_vector & (lengths == trees.sizes * trees.widths))[tree[node]]
+    cell = offsets_of(lengths)[tree[node]] + (source - trees.ptr[tree])[node] * width + column
+    copies.nodes["weight"][known] = np.nan_to_num(weights[cell[known]])
     return copies, origin

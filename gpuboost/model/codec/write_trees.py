@@ -51,8 +51,21 @@ def _node_columns(forest: Forest) -> dict[str, np.ndarray]:
     }
 
 
-def write_trees(forest: Forest, n_features: int) -> list[dict[str, Any]]:
-    """Each array has the very type that XGBoost demands of UBJSON."""
+def _make_vector(tree: dict[str, Any], copies: np.ndarray) -> None:
+    """Give a tree its (nodes, outputs) weights. A leaf's right child is its row of values."""
+    is_leaf = tree["left_children"] == LEAF
+    tree["tree_param"]["size_leaf_vector"] = str(copies.shape[1])
+    tree["base_weights"] = np.nan_to_num(copies["weight"]).ravel()
+    tree["leaf_weights"] = copies["value"][is_leaf].ravel()
+    tree["right_children"][is_leaf] = np.arange(is_leaf.sum())
+    tree["split_conditions"][is_leaf] = _UNUSED_THRESHOLD
+    tree["parents"][0] = -1
+
+
+def write_trees(
+    forest: Forest, vectors: dict[int, np.ndarray], n_features: int
+) -> list[dict[str, Any]]:
+    """From `Forest.listed`. Each array has the very type that XGBoost demands of UBJSON."""
     columns = _node_columns(forest)
     categories = np.ascontiguousarray(forest.categories, np.int32)
     owners = np.flatnonzero(forest.nodes["n_categories"])
@@ -63,7 +76,7 @@ def write_trees(forest: Forest, n_features: int) -> list[dict[str, Any]]:
     segments = set_ptr[:-1] - np.repeat(set_ptr[owner_ptr[:-1]], np.diff(owner_ptr))
 
     bounds = zip(pairwise(forest.tree_ptr.tolist()), pairwise(owner_ptr.tolist()), strict=True)
-    return [
+    trees = [
         {
             "id": tree,
             "tree_param": {
@@ -80,3 +93,6 @@ def write_trees(forest: Forest, n_features: int) -> list[dict[str, Any]]:
         }
         for tree, ((begin, end), (first, last)) in enumerate(bounds)
     ]
+    for place, copies in vectors.items():
+        _make_vector(trees[place], copies)
+    return trees
