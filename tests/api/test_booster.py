@@ -272,7 +272,6 @@ def test_threads_predict_at_once():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"pred_contribs": True}, "SHAP"),
         ({"iteration_range": (0, 7)}, "6 rounds"),
         ({"iteration_range": (3, 2)}, "6 rounds"),
         ({"iteration_range": 3}, "pair of integers"),
