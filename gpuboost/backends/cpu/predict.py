@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from gpuboost.backends.bundles import Bundle, pack_matrix
-from gpuboost.backends.cpu.compiling import Float32s, Float64s, Kernel, MatrixBundle
+from gpuboost.backends.cpu.compiling import Float32s, Float64s, Kernel, MatrixBundle, helper
 from gpuboost.backends.cpu.intrinsics import is_null, stack
 from gpuboost.backends.cpu.matrix import read_column
 from gpuboost.backends.cpu.runtime import Runtime
@@ -30,6 +30,15 @@ _FOREST = Bundle(
     },
     {"n_columns": np.int64},
 )
+
+
+@helper
+def _next_node(forest: Annotated[Any, _FOREST], node: int, x: float) -> Any:
+    step, word = forest.steps[node], forest.set_ptr[node]
+    is_code = (x >= 0) & (x < 32 * (forest.set_ptr[node + 1] - word))
+    code = np.int64(x if is_code else 0.0)
+    in_set = forest.sets[word + (code >> 5)] >> (code & 31) & is_code
+    return step.left + ((x >= step.threshold) | in_set)
 
 
 @Kernel
@@ -60,13 +69,8 @@ def _predict(
             for level in range(tree.depth):
                 if tree.has_sets:
                     for i in range(n):
-                        node = nodes[i]
-                        x = block[steps[node].column * _BLOCK + i]
-                        word = forest.set_ptr[node]
-                        is_code = (x >= 0) & (x < 32 * (forest.set_ptr[node + 1] - word))
-                        code = np.int64(x if is_code else 0.0)
-                        in_set = forest.sets[word + (code >> 5)] >> (code & 31) & is_code
-                        nodes[i] = steps[node].left + ((x >= steps[node].threshold) | in_set)
+                        x = block[steps[nodes[i]].column * _BLOCK + i]
+                        nodes[i] = _next_node(forest, nodes[i], x)
                 else:
                     for i in range(n):
                         step = steps[nodes[i]]
@@ -87,6 +91,39 @@ def _predict(
                     leaves[place] = nodes[i] - tree.root
 
 
+@Kernel
+def _predict_row(
+    task: int,
+    thread: int,
+    forest: Annotated[Any, _FOREST],
+    matrix: MatrixBundle,
+    first_tree: int,
+    end_tree: int,
+    row: Float64s,
+    scores: Float32s,
+) -> None:
+    """With one row, it is a block of trees that descends together."""
+    nodes = stack(np.int64, _BLOCK)
+    for c in range(forest.n_columns):
+        read_column(matrix, forest.columns[c] >> 1, 0, 1, row + c)
+        if forest.columns[c] & 1 and row[c] != row[c]:
+            row[c] = np.inf
+    for first in range(first_tree, end_tree, _BLOCK):
+        n, trees, depth, has_sets = min(_BLOCK, end_tree - first), forest.trees + first, 0, 0
+        for i in range(n):
+            nodes[i] = trees[i].root
+            depth, has_sets = max(depth, trees[i].depth), has_sets | trees[i].has_sets
+        for _ in range(depth):
+            for i in range(n):
+                step = forest.steps[nodes[i]]
+                if has_sets:
+                    nodes[i] = _next_node(forest, nodes[i], row[step.column])
+                else:
+                    nodes[i] = step.left + (row[step.column] >= step.threshold)
+        for i in range(n):
+            scores[trees[i].output] += forest.values[nodes[i]]
+
+
 def predict(
     runtime: Runtime,
     forest: PackedForest,
@@ -101,4 +138,7 @@ def predict(
     tasks = -(-len(values) // (_BLOCK * _BLOCKS_PER_TASK))
     scratch = np.empty((runtime.n_threads, len(forest.columns), _BLOCK))
     inputs = forest.copies["cpu"], pack_matrix(runtime.address, values), trees.start, trees.stop
-    runtime.launch(_predict, tasks, *inputs, scratch, scores, leaves)
+    if len(values) == 1 and leaves is None:
+        runtime.launch(_predict_row, 1, *inputs, scratch, scores)
+    else:
+        runtime.launch(_predict, tasks, *inputs, scratch, scores, leaves)
