@@ -71,7 +71,6 @@ class Layout:
         if len(small) <= _MOST_FEATURES_COPIED:
             for feature in small:
                 self._place(feature[None], 1)
-        self.n_bytes += TILE_WIDTH  # a gather may copy a full-width row from a narrow tile
 
     def _place(self, group: np.ndarray, stride: int) -> int:
         offset = self.n_bytes

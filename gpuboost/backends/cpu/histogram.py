@@ -1,8 +1,8 @@
 """Histograms of the smaller child of each job.
 
-A task takes one tile of one part of a child's rows. It gathers them in blocks and adds eight
-features at a time, so that the sums in use stay in the first-level cache. A narrow pair is
-added as one 64-bit word, a wide one as a vector of two.
+A task takes one tile of one part of a child's rows, and adds each row to sums of its own,
+which stay in the cache. A narrow pair is added as one 64-bit word, a wide one as a vector of
+two.
 """
 
 from typing import Any
@@ -13,7 +13,6 @@ from gpuboost.backends.cpu.compiling import Bytes, Int64s, Kernel, helper
 from gpuboost.backends.cpu.intrinsics import (
     add_to_bins,
     atomic_swap,
-    copy_bytes,
     prefetch,
     retyped,
     stack,
@@ -34,11 +33,9 @@ from gpuboost.backends.layout import SMALL_BINS, TILE_WIDTH
 from gpuboost.backends.records import NONE
 from gpuboost.formulas.fixed_point import ROWS_PER_FLUSH
 
-_BLOCK = 1024
-_BLOCK_BYTES, _BLOCK_WORDS = _BLOCK * TILE_WIDTH, _BLOCK * 2
 _SPACING = SMALL_BINS + 8  # so that equal bins of neighbouring features share no cache set
 _SUMS = TILE_WIDTH * _SPACING * 2
-_AHEAD = 24  # rows between a prefetch and its use
+_AHEAD = 32  # rows between a prefetch and its use
 _LEAST_PART = 2048
 _EMPTY, _LOCKED, _FILLED = range(3)
 
@@ -94,41 +91,25 @@ def schedule(task: int, thread: int, work: Work, n_trees: int) -> None:
     work.task_counts[NODE_TASKS] = n_searches * 2
 
 
-@helper
-def _add_narrow(sums: Int64s, rows: Bytes, stride: int, width: int, pairs: Int64s, n: int) -> None:
-    lane = 0
-    while lane < width:
-        own, bins = sums + lane * _SPACING, rows + lane
-        if width - lane >= 8:
-            for i in range(n):
-                add_to_bins(own, bins + i * stride, pairs + i, 8, 1, _SPACING)
-            lane += 8
-        elif width - lane >= 4:
-            for i in range(n):
-                add_to_bins(own, bins + i * stride, pairs + i, 4, 1, _SPACING)
-            lane += 4
-        else:
-            for i in range(n):
-                add_to_bins(own, bins + i * stride, pairs + i, 1, 1, _SPACING)
-            lane += 1
+def _row_adder(lanes: int) -> Any:
+    """Adds rows to sums of `lanes` words: 1 for narrow pairs, 2 for wide."""
+
+    @helper
+    def add_rows(
+        sums: Int64s, cells: Bytes, stride: int, width: int, pairs: Int64s, rows: Any, n: int
+    ) -> None:
+        value = stack(np.int64, 2)
+        for i in range(n):
+            coming = rows[min(i + _AHEAD, n - 1)]
+            prefetch(cells + coming * stride)
+            prefetch(pairs + coming)
+            value[0], value[1] = unpack(pairs[rows[i]]) if lanes == 2 else (pairs[rows[i]], 0)
+            add_to_bins(sums, cells + rows[i] * stride, value, width, lanes, _SPACING)
+
+    return add_rows
 
 
-@helper
-def _add_wide(sums: Int64s, rows: Bytes, stride: int, width: int, pairs: Int64s, n: int) -> None:
-    values = stack(np.int64, _BLOCK_WORDS)
-    for i in range(n):
-        values[2 * i], values[2 * i + 1] = unpack(pairs[i])
-    lane = 0
-    while lane < width:
-        own, bins = sums + 2 * lane * _SPACING, rows + lane
-        if width - lane >= 4:
-            for i in range(n):
-                add_to_bins(own, bins + i * stride, values + 2 * i, 4, 2, _SPACING)
-            lane += 4
-        else:
-            for i in range(n):
-                add_to_bins(own, bins + i * stride, values + 2 * i, 1, 2, _SPACING)
-            lane += 1
+_add_narrow, _add_wide = _row_adder(1), _row_adder(2)
 
 
 @helper
@@ -151,17 +132,17 @@ def _flush(
         feature = work.members[tile.first + lane]
         out, own = histogram_of(work, tree, slot, feature), sums + lanes * lane * _SPACING
         n_bins = work.features[feature].n_bins
-        if state == _EMPTY:
-            for i in range(2 * n_bins):
-                out[i] = 0
         if lanes == 2:
             for i in range(2 * n_bins):
-                out[i] += own[i]
-        else:
+                out[i] = own[i] + (out[i] if state == _FILLED else 0)
+        elif state == _FILLED:
             for i in range(n_bins):
                 grad, hess = unpack(own[i])
                 out[2 * i] += grad
                 out[2 * i + 1] += hess
+        else:
+            for i in range(n_bins):
+                out[2 * i], out[2 * i + 1] = unpack(own[i])
     atomic_swap(lock, _FILLED)
 
 
@@ -174,7 +155,6 @@ def build(task: int, thread: int, work: Work) -> None:
     node, stride, width = job.left + built_side(job), np.int64(tile.stride), np.int64(tile.width)
     lanes = 1 if work.trees[tree].narrow and not tile.large else 2
     sums = work.scratch + thread * work.scratch_size if tile.large else stack(np.int64, _SUMS)
-    gathered, gathered_pairs = stack(np.uint8, _BLOCK_BYTES), stack(np.int64, _BLOCK)
     _clear(work, tile, sums, lanes)
     unflushed = 0
     for shard in range(part.first_shard, part.end_shard):
@@ -195,20 +175,8 @@ def build(task: int, thread: int, work: Work) -> None:
             _clear(work, tile, sums, lanes)
             unflushed = 0
         unflushed += end - begin
-        for start in range(begin, end, _BLOCK):
-            n = min(_BLOCK, end - start)
-            if order[start + n - 1] - order[start] == n - 1:  # neighbours need no gathering
-                rows, row_pairs = cells + order[start] * stride, pairs + order[start]
-                row_stride = stride
-            else:
-                rows, row_pairs, row_stride = gathered, gathered_pairs, TILE_WIDTH
-                for i in range(n):
-                    prefetch(cells + order[min(start + i + _AHEAD, end - 1)] * stride)
-                    row = order[start + i]
-                    copy_bytes(gathered + i * TILE_WIDTH, cells + row * stride, TILE_WIDTH)
-                    gathered_pairs[i] = pairs[row]
-            if lanes == 1:
-                _add_narrow(sums, rows, row_stride, width, row_pairs, n)
-            else:
-                _add_wide(sums, rows, row_stride, width, row_pairs, n)
+        if lanes == 1:
+            _add_narrow(sums, cells, stride, width, pairs, order + begin, end - begin)
+        else:
+            _add_wide(sums, cells, stride, width, pairs, order + begin, end - begin)
     _flush(work, tree, job.new_slot, tile, sums, lanes, lock)

@@ -8,6 +8,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from gpuboost.backends.cpu.lowering import Pointer
+from gpuboost.backends.layout import TILE_WIDTH
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _BYTES = ir.IntType(8).as_pointer()
@@ -58,12 +59,12 @@ def words_at(typing: Any, address: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, pointer: Any) -> Any:
-    """Start bringing a line into the second-level cache."""
+    """Start bringing a line into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [_BYTES, _INT32, _INT32, _INT32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [args[0], _INT32(0), _INT32(2), _INT32(1)])
+        builder.call(function, [args[0], _INT32(0), _INT32(3), _INT32(1)])
 
     return types.none(pointer), emit
 
@@ -80,20 +81,27 @@ def copy_bytes(typing: Any, target: Any, source: Any, count: Any) -> Any:
 def add_to_bins(
     typing: Any, sums: Any, bins: Any, value: Any, width: Any, lanes: Any, spacing: Any
 ) -> Any:
-    """For each of `width` features, add the `lanes` words at `value` to its bin's sum.
+    """For each of `width` <= 32 features, add the `lanes` words at `value` to its bin's sum.
 
-    Feature j's sums start `spacing` bins after feature j − 1's. The adds come unrolled.
+    Feature j's sums start `spacing` bins after feature j − 1's. The adds come unrolled, from
+    the last feature down, and a jump picks where to join them.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         addend = builder.load(_words(builder, args[2], lanes.literal_value), align=8)
         table = _words(builder, args[0], lanes.literal_value)
-        for j in range(width.literal_value):
+        blocks = [builder.append_basic_block() for _ in range(TILE_WIDTH + 1)]
+        jump = builder.switch(args[3], blocks[0])
+        for j in range(TILE_WIDTH):
+            jump.add_case(j + 1, blocks[j + 1])
+            builder.position_at_end(blocks[j + 1])
             found = builder.zext(builder.load(builder.gep(args[1], [_INT64(j)])), _INT64)
             place = builder.gep(table, [builder.add(found, _INT64(j * spacing.literal_value))])
             builder.store(builder.add(builder.load(place, align=8), addend), place, align=8)
+            builder.branch(blocks[j])
+        builder.position_at_end(blocks[0])
 
-    return types.none(sums, bins, value, width, lanes, spacing), emit
+    return types.none(sums, bins, value, types.int64, lanes, spacing), emit
 
 
 @intrinsic

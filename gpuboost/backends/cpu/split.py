@@ -23,7 +23,8 @@ from gpuboost.formulas.gain import (
 
 NO_SPLIT = int(ordered_bits(-np.inf))
 _CODE = 2**CATEGORY_BITS - 1
-SCRATCH_PER_BIN = 6
+_VECTOR = 32  # candidates that a vectorised loop takes at once
+SCRATCH_PER_BIN = 8
 
 
 @helper
@@ -140,6 +141,9 @@ def search_numeric(task: int, thread: int, work: Work) -> None:
                 below[2 * i], below[2 * i + 1] = grad, hess
                 grad += histogram[2 * i]
                 hess += histogram[2 * i + 1]
+            while n > _VECTOR // 2 and n % _VECTOR:  # repeats lose ties, and spare a scalar tail
+                below[2 * n], below[2 * n + 1] = below[2 * n - 2], below[2 * n - 1]
+                n += 1
             args = below, n, node.grad - grad, node.hess - hess, best, split
             best = best_split(work, tree, node, work.monotone[index], *args)
 
