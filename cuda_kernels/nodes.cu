@@ -13,7 +13,7 @@ extern "C" __global__ void __launch_bounds__(32) plant(
   Tree tree{};
   tree.narrow = narrow, tree.grad_unit = grad_unit, tree.hess_unit = hess_unit, tree.least_gain = least_gain;
   tree.least_hess = max(work.min_child_weight, hess_unit);
-  tree.key = tree_key(work.seed, work.clock->round, output * work.n_parallel + parallel);
+  tree.key = tree_key(work.seed, work.clock->round, (work.is_vector ? 0 : output) * work.n_parallel + parallel);
   tree.n_nodes = tree.n_jobs = tree.n_slots = 1;
   work.trees[index] = tree;
 

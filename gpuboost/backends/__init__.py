@@ -1,11 +1,13 @@
 """The three back ends, and the choice between them."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from gpuboost.backends import arrays
+from gpuboost.config import warn
 from gpuboost.errors import DeviceError
 
 if TYPE_CHECKING:
@@ -14,6 +16,9 @@ if TYPE_CHECKING:
 # Cells times rounds below which a CPU finishes before CUDA has started.
 WORK_WORTH_A_GPU = 10**9
 _INSTALL = "pip install 'gpuboost[cuda13]', or 'gpuboost[cuda12]' if nvidia-smi reports CUDA 12"
+
+# Higher layers add functions here that try a card before it is used, and name any fault.
+CARD_CHECKS: list[Callable[[Any], str | None]] = []
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ def cuda_status() -> CudaStatus:
 
 def choose_backend(device: str, nthread: int = 0, *, work: int = 0, data: Any = None) -> "Backend":
     """A back end for one caller's use. "auto" follows `data` on a GPU, or else the `work`."""
+    may_fall_back = device == "auto"
     if device in ("auto", "cuda") and arrays.is_device_array(data):
         device = f"cuda:{data.device.id}"
     elif device == "auto":
@@ -73,4 +79,11 @@ def choose_backend(device: str, nthread: int = 0, *, work: int = 0, data: Any = 
         )
     from gpuboost.backends.cuda.backend import CudaBackend
 
-    return CudaBackend(ordinal)
+    backend = CudaBackend(ordinal)
+    fault = next(filter(None, (check(backend) for check in CARD_CHECKS)), None)
+    if fault is None:
+        return backend
+    if not may_fall_back:
+        raise DeviceError(f"Cannot use device={device!r}. {fault} device='cpu' is not affected.")
+    warn(f"{fault} The CPU is used instead.")
+    return choose_backend("cpu", nthread)

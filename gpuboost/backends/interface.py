@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from gpuboost.backends.plan import Plan
 from gpuboost.formulas.tracer import Formula
 from gpuboost.model.forest import Forest
 from gpuboost.model.packed import PackedForest
+
+if TYPE_CHECKING:
+    from gpuboost.backends.sampling import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +131,12 @@ class Backend(Memory, Protocol):
 
     def end_round(self, clock: Any, current: Any, log: Any) -> None:
         """Move `current` to the round's row of `log`, leaving zeros, and advance the clock."""
+
+    def draw_sample(self, sample: "Sample", gradients: Any, parallel: int) -> None:
+        """Fill the sample's gradients for one of the parallel trees, and zero its statistics."""
+
+    def sum_by_leaf(self, leaves: Any, gradients: Any, statistics: Any, sums: Any) -> None:
+        """Add one output's gradients, as wide integers, to the (nodes, 2) `sums` of `leaves`."""
 
     def tree_builder(self, plan: Plan, bins: Bins, clock: Any, etas: Any) -> TreeBuilder: ...
 

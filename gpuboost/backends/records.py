@@ -45,6 +45,8 @@ RULES = _record(
     is_bounded=np.int64,  # whether weights are ever clipped
     may_narrow=np.int64,
     sample_limit=np.int64,
+    is_presampled=np.int64,  # whether rows with no gradient are outside the sample
+    is_vector=np.int64,  # whether a wave is one tree with vector leaves, with one set of draws
     max_cat_to_onehot=np.int64,
     max_cat_threshold=np.int64,
 )

@@ -1,5 +1,6 @@
 """A stand-in for CuPy that runs the real CUDA sources on the CPU; docs/kernels.md describes it."""
 
+import os
 import sys
 
 from tests.emulator.card import EmulatorError, card
@@ -14,4 +15,5 @@ def install():
     sys.modules["cupy"] = cupy
     sys.modules["cupy.cuda"] = cupy.cuda
     sys.modules["cupyx"] = cupyx
+    os.environ["GPUBOOST_CHECK_CARD"] = "0"  # the tests compare it with the reference themselves
     return cupy

@@ -77,7 +77,7 @@ class Builder(Workspace):
         launch(nodes.save, wave.n_trees, self.work, *which)
         update = wave.n_trees * self.n_shards, self.work, self.packed_bins, *which, scores
         launch(partition.update_scores, *update)
-        if self.plan["sample_limit"] != ALL_ROWS:
+        if self.plan["sample_limit"] != ALL_ROWS or self.plan["is_presampled"]:
             launch(partition.update_unsampled, *update)
 
     def add_leaves(self, wave: Wave, bins: Bins, scores: np.ndarray) -> None:

@@ -22,7 +22,8 @@ def plant(
     units = choose_units(s[0], s[1], s[2], s[3], s[4], s[5], work.may_narrow != 0)
     tree.narrow, tree.grad_unit, tree.hess_unit, tree.least_gain = units
     tree.least_hess = max(work.min_child_weight, tree.hess_unit)
-    tree.key = tree_key(work.seed, work.clock[0].round, output * work.n_parallel + parallel)
+    drawn_for = (0 if work.is_vector else output) * work.n_parallel + parallel
+    tree.key = tree_key(work.seed, work.clock[0].round, drawn_for)
     tree.n_nodes = tree.n_jobs = tree.n_slots = 1
     tree.first_open = tree.end_open = tree.n_free = 0
     root, job = work.nodes[index * work.max_nodes], work.jobs[index * work.max_jobs]

@@ -41,13 +41,15 @@ def quantise_rows(
         dropped[i] = work.sample_limit != ALL_ROWS and not is_sampled(
             key, first + i, work.sample_limit
         )
+    for i in range(n if work.is_presampled else 0):
+        dropped[i] = (grads[i] == 0) & (hessians[i] == 0)
     for i in range(n):
         grad, hess = quantise(grads[i], hessians[i], grad_scale, hess_scale, narrow, key, first + i)
         pairs[i], order[i] = (np.int64(grad) << 32) + hess, i
         grad_sum += 0 if dropped[i] else grad
         hess_sum += 0 if dropped[i] else hess
     n_kept = n
-    if work.sample_limit != ALL_ROWS:
+    if work.sample_limit != ALL_ROWS or work.is_presampled:
         n_kept = n - _move_flagged_last(order, n, dropped)
     span = span_of(work, index, 0, shard)
     span[0], span[1] = 0, n_kept

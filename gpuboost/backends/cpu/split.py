@@ -98,7 +98,7 @@ def best_split(
 
 
 @helper
-def _child_histogram(work: Work, tree: int, job: Any, side: int, feature: int) -> Any:
+def child_histogram(work: Work, tree: int, job: Any, side: int, feature: int) -> Any:
     built = histogram_of(work, tree, job.new_slot, feature)
     if side == built_side(job):
         return built
@@ -132,7 +132,7 @@ def search_numeric(task: int, thread: int, work: Work) -> None:
             feature, split = work.features[index], work.candidates[place * work.n_features + index]
             if feature.is_categorical:
                 continue
-            histogram = _child_histogram(work, search.tree, job, side, index)
+            histogram = child_histogram(work, search.tree, job, side, index)
             split.rank = NO_SPLIT
             if is_masked(work, place, index):
                 continue
@@ -190,7 +190,7 @@ def search_categorical(task: int, thread: int, work: Work) -> None:
             work.nodes[search.tree * work.max_nodes + job.left + side],
             2 * job_place + side,
         )
-        histogram = _child_histogram(work, search.tree, job, side, index)
+        histogram = child_histogram(work, search.tree, job, side, index)
         split = work.candidates[place * work.n_features + index]
         split.rank = NO_SPLIT
         if is_masked(work, place, index):

@@ -8,7 +8,8 @@ import numpy as np
 
 from gpuboost.backends import bundles, forks, layout, records, workspace
 from gpuboost.backends.cuda import printing, shapes
-from gpuboost.formulas import elementary, fixed_point, gain, random, shapley
+from gpuboost.backends.sampling import SAMPLE
+from gpuboost.formulas import elementary, fixed_point, gain, random, sampling, shapley, vector
 from gpuboost.formulas.cells import reads_whole_row
 from gpuboost.formulas.tracer import Formula
 
@@ -20,14 +21,33 @@ _GENERATED = "generated.cuh"
 def _shared_header() -> str:
     constants = shapes.TUNING | {"NO_SPLIT": int(elementary.ordered_bits(-np.inf))}
     formulas = {"exact_exp": elementary.exp, "ordered_bits": elementary.ordered_bits}
-    for module in (records, layout, workspace, forks, fixed_point, gain, random, shapley):
+    for module in (
+        records,
+        layout,
+        workspace,
+        forks,
+        fixed_point,
+        gain,
+        random,
+        sampling,
+        shapley,
+        vector,
+    ):
         for name, value in vars(module).items():
             if name.isupper() and not name.startswith("_") and type(value) is int:
                 constants[name] = value
             elif isinstance(value, Formula) and value.__module__ == module.__name__:
                 formulas[name] = value
     structs = records.RECORDS | shapes.RECORDS | forks.FORK_RECORDS
-    packed = (bundles.MATRIX, bundles.BINS, bundles.ROWS, shapes.WORK, shapes.FOREST, forks.FORKS)
+    packed = (
+        bundles.MATRIX,
+        bundles.BINS,
+        bundles.ROWS,
+        SAMPLE,
+        shapes.WORK,
+        shapes.FOREST,
+        forks.FORKS,
+    )
     return "\n".join(
         [
             "#define MINUS_INFINITY __longlong_as_double(0xfff0000000000000ULL)",

@@ -2,9 +2,21 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 from gpuboost.backends.host import HostMemory
-from gpuboost.backends.reference import binning, builder, cells, exact, predict
+from gpuboost.backends.interface import TreeBuilder
+from gpuboost.backends.plan import Plan
+from gpuboost.backends.reference import (
+    binning,
+    builder,
+    cells,
+    exact,
+    leaf_sums,
+    predict,
+    sampling,
+    vector,
+)
 
 
 class ReferenceBackend(HostMemory):
@@ -17,9 +29,13 @@ class ReferenceBackend(HostMemory):
     total = staticmethod(cells.total)
     transform = staticmethod(cells.transform)
     end_round = staticmethod(cells.end_round)
-    tree_builder = staticmethod(builder.Builder)
+    draw_sample = staticmethod(sampling.draw_sample)
+    sum_by_leaf = staticmethod(leaf_sums.sum_by_leaf)
     exact_builder = staticmethod(exact.ExactBuilder)
     predict = staticmethod(predict.predict)
+
+    def tree_builder(self, plan: Plan, *args: Any) -> TreeBuilder:
+        return (vector.VectorBuilder if plan["is_vector"] else builder.Builder)(plan, *args)
 
     def active(self) -> AbstractContextManager[None]:
         return nullcontext()

@@ -26,7 +26,8 @@ class Builder:
         return wave.first_output * self.plan["n_parallel"] + wave.parallel
 
     def plant(self, wave: Wave, gradients: np.ndarray, statistics: np.ndarray) -> None:
-        key = int(random.tree_key(self.plan["seed"], self.clock["round"][0], self._place(wave)))
+        drawn_for = wave.parallel if self.plan["is_vector"] else self._place(wave)
+        key = int(random.tree_key(self.plan["seed"], self.clock["round"][0], drawn_for))
         described = statistics.reshape(-1, N_STATISTICS)[wave.first_output]
         self.tree = Tree(self.plan, key, gradients[wave.first_output], described)
 
@@ -42,8 +43,7 @@ class Builder:
         for node in self.tree.new:
             features = self.tree.allowed_features(node)
             choose_split(self.tree, node, [self._search(node, feature) for feature in features])
-            node.histograms = []
-        self.tree.open += [node for node in self.tree.new if node.split]
+        self.tree.open_new_nodes()
 
     def _search(self, node: Node, feature: int) -> Split:
         return binned_split(self.tree, node, feature, self.bins.cuts)

@@ -62,7 +62,11 @@ def binned_split(tree: Tree, node: Node, feature: int, cuts: Cuts) -> Split:
     missing = node.sums - present.sum(axis=0)
     if cuts.n_categories[feature]:
         return _categorical_split(tree, node, feature, present, missing)
-    split = numeric_split(tree, node, feature, present, missing)
+    return with_threshold(numeric_split(tree, node, feature, present, missing), cuts)
+
+
+def with_threshold(split: Split, cuts: Cuts) -> Split:
+    feature = split.feature
     edges = np.append(-np.inf, cuts.values[cuts.ptr[feature] : cuts.ptr[feature + 1]])
     split.threshold = edges[split.goes_right.argmax()]
     return split

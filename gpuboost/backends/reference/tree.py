@@ -47,11 +47,18 @@ class Tree:
         pairs = fixed_point.quantise(*gradients, *(1 / self.units), narrow, key, rows)
         self.pairs = np.stack(pairs, axis=1).astype(np.int64)
         rows = rows[random.is_sampled(key, rows, plan["sample_limit"])]
+        if plan["is_presampled"]:
+            rows = rows[gradients[:, rows].any(axis=0)]
         bound = float(rules["max_weight"])
         self.nodes = [Node(self.pairs[rows].sum(axis=0), -bound, bound, rows=rows)]
         self.new = list(self.nodes)  # not yet searched
         self.open: list[Node] = []  # searched, and worth splitting
         self.just_split: list[Node] = []
+
+    def open_new_nodes(self) -> None:
+        for node in self.new:
+            node.histograms = []
+        self.open += [node for node in self.new if node.split]
 
     def weight(self, sums: np.ndarray, node: Node) -> float:
         return float(gain.leaf_weight(*sums * self.units, *self.penalties, node.lower, node.upper))
