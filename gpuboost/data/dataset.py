@@ -139,3 +139,6 @@ class Dataset:
     weight: np.ndarray | None = None  # (rows,) float64
     base_margin: np.ndarray | None = None  # (rows, outputs)
     feature_weights: np.ndarray | None = None
+    label_lower_bound: np.ndarray | None = None  # (rows,); bounds may be infinite
+    label_upper_bound: np.ndarray | None = None
+    query: np.ndarray | None = None  # (rows,): each row's query group, numbered from 0

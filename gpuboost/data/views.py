@@ -40,7 +40,14 @@ class Views:
             by_name = dict(zip(self.own.schema.names, feature_weights, strict=True))
             feature_weights = np.array([by_name[name] for name in features.schema.names])
         dataset = Dataset(
-            features, fields.label, fields.weight, fields.base_margin, feature_weights
+            features,
+            fields.label,
+            fields.weight,
+            fields.base_margin,
+            feature_weights,
+            fields.label_lower_bound,
+            fields.label_upper_bound,
+            fields.query,
         )
         self._datasets[features is self.own] = fields, dataset
         return dataset
