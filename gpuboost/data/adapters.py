@@ -275,8 +275,9 @@ def _without_marker(values: Any, missing: float) -> Any:
 def _warn_of_numbers_as_text(source: Source, schema: Schema) -> None:
     for feature, categories in schema.categories.items():
         column = source.column(feature)
-        is_plain_text = isinstance(column, Levels) and column.declared is None
-        if not is_plain_text or categories.dtype != object or len(categories) < _MANY_NUMBERS:
+        if isinstance(column, Numbers) or column.declared is not None or column.is_category_type:
+            continue
+        if categories.dtype != object or len(categories) < _MANY_NUMBERS:
             continue
         words = [text for text in categories.tolist() if parse_number(text) is None]
         if len(words) * 20 <= len(categories):

@@ -41,6 +41,7 @@ class Levels:
     values: list[Any]
     # The code that the user's own category type gives each value, where there is such a type.
     declared: np.ndarray | None = None
+    is_category_type: bool = False  # true also of types whose codes mean nothing, as in Polars
 
     def present(self) -> list[int]:
         seen = np.zeros(len(self.values) + 1, np.bool_)

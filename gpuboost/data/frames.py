@@ -136,4 +136,4 @@ def _from_text(series: nw.Series) -> Levels:
     if not values:
         return Levels(np.full(len(series), -1), values)
     indices = series.replace_strict(values, range(len(values)), return_dtype=nw.Int32)
-    return Levels(indices.fill_null(-1).to_numpy(), values, declared)
+    return Levels(indices.fill_null(-1).to_numpy(), values, declared, dtype != nw.String)

@@ -1,6 +1,7 @@
 """Arrays and frames become the matrix that their values spell, without needless copies."""
 
 import datetime as dt
+import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -223,3 +224,6 @@ def test_numbers_held_as_text_do_not_become_categories_in_silence():
     cells = [*map(str, np.arange(200) / 4), " "]
     with pytest.warns(UserWarning, match=r"'total'.*look like numbers \(all but ' '\)"):
         to_matrix(pd.DataFrame({"total": cells}))
+    with warnings.catch_warnings(action="error"):
+        to_matrix(pd.DataFrame({"total": cells}, dtype="category"))
+        to_matrix(pl.DataFrame({"total": cells}, {"total": pl.Categorical}))
