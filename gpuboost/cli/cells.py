@@ -46,10 +46,16 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 
-def _number_pattern(decimal: str) -> str:
-    thousands = "," if decimal == "." else "."
-    whole = rf"(\d*|[1-9]\d{{0,2}}([{thousands}]\d{{3}})+)"
-    return rf"[-+]?{whole}([{decimal}]\d+)?([eE][-+]?\d+)?"
+def _thousands(decimal: str) -> str:
+    """A pattern for what may group digits; with no known decimal mark, only spaces do."""
+    other_mark = {".": ",", ",": "."}.get(decimal, "")
+    return rf"[{other_mark} \x{{a0}}\x{{202f}}]"
+
+
+def _is_number_sql(text: str, decimal: str) -> str:
+    whole = rf"(\d*|[1-9]\d{{0,2}}({_thousands(decimal)}\d{{3}})+)"
+    fraction = rf"([{decimal}]\d+)?" if decimal else ""
+    return rf"regexp_full_match({text}, '[-+]?{whole}{fraction}([eE][-+]?\d+)?')"
 
 
 class Cells:
@@ -59,26 +65,26 @@ class Cells:
         self.file = file
         self.notation = notation
         self._markers = {*MISSING, *map(tidy, notation.missing)} - set(notation.not_missing)
-        self._unsure_of_points = False
-        self._decimal = notation.decimal or self._find_decimal_mark(columns)
-
-    def _find_decimal_mark(self, columns: Sequence[FileColumn]) -> str | None:
-        """The mark that the file's cells settle; 3,14 settles it, and 3,141 does not."""
-        texts = ", ".join(column.sql for column in columns if column.type == "VARCHAR")
-        if not texts:
-            return None
-        point, comma = (f"regexp_full_match(x, '{_number_pattern(mark)}')" for mark in ".,")
-        [(points, commas)] = self.file.rows(
-            f"SELECT count(*) FILTER ({point} AND NOT {comma}), "
-            f"count(*) FILTER ({comma} AND NOT {point}) FROM (SELECT unnest([{texts}]) AS x "
-            f"FROM (FROM cells LIMIT {_ROWS_SAMPLED})) WHERE contains(x, '.') OR contains(x, ',')"
-        )
-        if commas > points:
-            terminal.note("Numbers are read with a decimal comma; --decimal says otherwise.")
-            return ","
+        self._marks = {} if notation.decimal else self._find_decimal_marks(columns)
+        found = set(self._marks.values())
+        self._usual_mark = notation.decimal or (min(found) if len(found) == 1 else "")
         # Spreadsheets separate with semicolons where the comma is the decimal mark.
-        self._unsure_of_points = not points and self.file.delimiter == ";"
-        return "." if points else None
+        self._doubts_points = not self._usual_mark and (bool(found) or file.delimiter == ";")
+        if "," in found:
+            terminal.note("Cells such as 3,14 are read as numbers with a decimal comma.")
+
+    def _find_decimal_marks(self, columns: Sequence[FileColumn]) -> dict[FileColumn, str]:
+        """For the columns whose cells settle it: 3,14 does, and 3,141 does not."""
+        texts = [column for column in columns if column.type == "VARCHAR"]
+        if not texts:
+            return {}
+        votes = self.file.rows(
+            f"SELECT place, sum({_is_number_sql('x', ',')}::INT - {_is_number_sql('x', '.')}::INT) "
+            f"FROM (SELECT unnest([{', '.join(column.sql for column in texts)}]) AS x, "
+            f"unnest(range({len(texts)})) AS place FROM (FROM cells LIMIT {_ROWS_SAMPLED})) "
+            "WHERE contains(x, '.') OR contains(x, ',') GROUP BY place"
+        )
+        return {texts[place]: "," if lead > 0 else "." for place, lead in votes if lead}
 
     def text_sql(self, column: FileColumn, markers: Collection[str] | None = None) -> str:
         """The cell as trimmed text, or null if it is missing."""
@@ -108,24 +114,18 @@ class Cells:
         """The cell as a number, or null if it is missing or is no number."""
         if is_number_type(column) or column.type == "BOOLEAN":
             return self._typed_sql(column)
-        text = plain = self.text_sql(column)
-        if self._decimal == ".":
-            grouped = (
-                f"contains({text}, ',') AND regexp_full_match({text}, '{_number_pattern('.')}')"
-            )
-            plain = f"CASE WHEN {grouped} THEN replace({text}, ',', '') ELSE {text} END"
-        elif self._decimal == ",":
-            plain = (
-                f"CASE WHEN regexp_full_match({text}, '{_number_pattern(',')}') "
-                f"THEN replace(replace({text}, '.', ''), ',', '.') "
-                f"WHEN NOT contains({text}, '.') THEN {text} END"
-            )
-        elif self._unsure_of_points:
-            plain = (
-                f"CASE WHEN NOT regexp_full_match({text}, '[-+]?\\d+\\.\\d{{3}}') THEN {text} END"
-            )
+        text, mark = self.text_sql(column), self._marks.get(column, self._usual_mark)
         # DuckDB would read the code 1_2 as 12.
-        return f"try_cast(replace({plain}, '_', '?') AS DOUBLE)"
+        is_plain = f"NOT contains({text}, '_')"
+        if mark == ",":
+            is_plain += f" AND NOT contains({text}, '.')"
+        elif not mark and self._doubts_points:
+            is_plain += rf" AND NOT regexp_full_match({text}, '[-+]?[1-9]\d{{0,2}}\.\d{{3}}')"
+        ungrouped = f"replace(regexp_replace({text}, '{_thousands(mark)}', '', 'g'), ',', '.')"
+        return (
+            f"coalesce(CASE WHEN {is_plain} THEN try_cast({text} AS DOUBLE) END, "
+            f"CASE WHEN {_is_number_sql(text, mark)} THEN try_cast({ungrouped} AS DOUBLE) END)"
+        )
 
     def flag_sql(self, column: FileColumn) -> str:
         return f"CASE lower({column.sql}::VARCHAR) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END"

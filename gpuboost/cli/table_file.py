@@ -4,10 +4,11 @@ import difflib
 import glob
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import numpy as np
@@ -16,7 +17,9 @@ from gpuboost.cli import terminal
 from gpuboost.data.sources import check_unique, some
 from gpuboost.errors import XGBoostError
 
+_Result = TypeVar("_Result")
 _MOST_TITLE_ROWS = 50
+_CSV_FAULTS = "Look for uneven lines, an unclosed quote or mixed line ends."
 _LAYOUT_OPTIONS = "--delimiter, --skip-rows and --encoding say how a CSV file is laid out."
 
 
@@ -53,6 +56,10 @@ class TableFile:
     def __init__(self, path: Path, layout: Layout, expected: Sequence[str]) -> None:
         self.path = path
         self.delimiter: str | None = None  # None for Parquet
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            raise XGBoostError(
+                f"{path} is a stream, and is read more than once. Save it to a file."
+            )
         with path.open("rb") as file:
             start = file.read(4)
         if not start:
@@ -61,6 +68,7 @@ class TableFile:
         self.database = duckdb.connect(
             config={"autoinstall_known_extensions": False, "temp_directory": ""}
         )
+        self._worker = ThreadPoolExecutor(1)
         self.rows("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         self._source = f"{literal(glob.escape(str(path.absolute())))}, hive_partitioning = false"
         is_parquet = start == b"PAR1" or path.suffix.lower() == ".parquet"
@@ -69,21 +77,35 @@ class TableFile:
         except (duckdb.InvalidInputException, duckdb.IOException, duckdb.BinderException) as error:
             lines = str(error).split("Possible")[0].splitlines()
             cause = " ".join([line for line in lines if not line.startswith("Original Line")][:2])
-            advice = "" if is_parquet else f" {_LAYOUT_OPTIONS}"
-            raise XGBoostError(f"Cannot read {path}. {cause.strip()}{advice}") from None
+            advice = "" if is_parquet else f" {_CSV_FAULTS} {_LAYOUT_OPTIONS}"
+            raise XGBoostError(f"Cannot read {path}. {cause.rstrip('. ')}.{advice}") from None
         check_unique([column.name for column in self.columns])
         self._by_name = {column.name: column for column in self.columns}
         self._by_loose_name: dict[str, list[FileColumn]] = {}
         for column in self.columns:
             self._by_loose_name.setdefault(_loose(column.name), []).append(column)
 
+    def _await(self, query: Callable[[], _Result]) -> _Result:
+        """DuckDB may not notice Ctrl-C until its query ends, so that runs on another thread."""
+        running = self._worker.submit(query)
+        try:
+            while not running.done():
+                wait([running], timeout=0.1)
+        except KeyboardInterrupt:
+            while not running.done():
+                self.database.interrupt()
+                wait([running], timeout=0.1)
+            raise
+        return running.result()
+
     def rows(self, query: str) -> list[tuple[Any, ...]]:
-        return self.database.execute(query).fetchall()
+        return self._await(lambda: self.database.execute(query).fetchall())
 
     def arrays(self, *expressions: str) -> list[np.ndarray]:
         """The expressions' values in row order, masked where they are null."""
         named = ", ".join(f"{sql} AS e{index}" for index, sql in enumerate(expressions))
-        fetched = self.database.execute(f"SELECT {named} FROM cells").fetchnumpy()
+        query = f"SELECT {named} FROM cells"
+        fetched = self._await(lambda: self.database.execute(query).fetchnumpy())
         return [np.asanyarray(values) for values in fetched.values()]
 
     @property
@@ -114,7 +136,8 @@ class TableFile:
         if close:
             advice = f"Did you mean {close[0]!r}?"
         elif self.delimiter is not None and not found:
-            advice += f" If those are wrong: {_LAYOUT_OPTIONS}"
+            faults = f" {_CSV_FAULTS}" if len(self.columns) == 1 else ""
+            advice += f"{faults} {_LAYOUT_OPTIONS}"
         raise XGBoostError(f"{self.path} has no column {some(lacking)}, {purpose}. {advice}")
 
     def _load_parquet(self) -> list[FileColumn]:

@@ -1,8 +1,10 @@
 """The four commands, from their arguments to the files that they write."""
 
 import re
+import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from sklearn.datasets import load_iris
 
 import gpuboost
 from gpuboost.cli import doctor, training
+from gpuboost.cli.table_file import TableFile
 
 TRAIN = "train t.csv --target price --model m.json --device cpu -p n_estimators=20 -p eta=0.4"
 
@@ -180,6 +183,22 @@ def test_an_interrupt_saves_the_rounds_so_far(cli, houses, monkeypatch):
     assert cli(TRAIN).status == 130
     cli.ok("predict m.json t.csv -o out.csv")
     assert set(pd.read_csv("out.csv").prediction) == {"big", "small"}
+
+
+def test_an_interrupt_ends_a_long_read(cli, monkeypatch):
+    Path("t.csv").write_text("x,price\n1,2\n")
+
+    def read_slowly(request):
+        file = TableFile(request.file, request.layout, [request.target])
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+        file.rows("SELECT sum(hash(range)) FROM range(10000000000)")
+
+    monkeypatch.setattr(training, "run", read_slowly)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert cli(TRAIN).status == 130
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def test_the_doctor_compares_each_device_with_the_reference(cli, monkeypatch):

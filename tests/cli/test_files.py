@@ -33,6 +33,7 @@ FORMS = {
     "tabs": lambda text: text.replace(",", "\t"),
     "decimal_commas": decimal_commas,
     "quoted_decimal_commas": lambda text: re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', text),
+    "commas_in_one_column": lambda text: re.sub(r"(?m)^(\d+)\.(\d+)", r'"\1,\2"', text),
     "byte_order_mark": lambda text: "\ufeff" + text,
     "windows": lambda text: text.replace("\n", "\r\n"),
     "title": lambda text: "House prices\n\n" + text,
@@ -92,6 +93,7 @@ def test_encodings_compression_and_odd_paths(cli, plain):
         (lambda text: with_line(text, 9, "1,slate,007,2,3"), "Line 10 of t.csv"),
         (lambda text: with_line(text, 9, "1,slate,007,inf"), "infinite in row 9"),
         (lambda text: with_line(text, 1, "m2,,,EUR"), "holds 'EUR' in row 1"),
+        (lambda text: text.replace("\n", "\r\n", 9), "mixed line ends"),
         (lambda text: text.replace("zone", "area"), "Duplicate column names: 'area'"),
     ],
 )
@@ -123,6 +125,7 @@ DAY = 86400.0
         (["3.14", "1,234.5", "1,000"], {}, "number", [3.14, 1234.5, 1000]),
         (["1,234", "7"], {"decimal": ","}, "number", [1.234, 7]),
         (["1,234", "7"], {"decimal": "."}, "number", [1234, 7]),
+        (["1 234", "5\xa0000\xa0000"], {}, "number", [1234, 5e6]),
         (["1.234", "7"], {}, "number", [1.234, 7]),
         (["?", "-999.0", "4"], {"missing": ("?", "-999")}, "number", [nan, nan, 4]),
         (["TRUE", "false", ""], {}, "number", [1, 0, nan]),
