@@ -3,13 +3,16 @@
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from gpuboost.backends import arrays
+from gpuboost.backends.sparse import SparseMatrix
 from gpuboost.config import warn
+from gpuboost.data import sparse
 from gpuboost.data.categories import as_levels, learn_categories, learn_codes, match
 from gpuboost.data.columns import (
     Column,
@@ -21,7 +24,15 @@ from gpuboost.data.columns import (
     to_numbers,
 )
 from gpuboost.data.schema import Schema
-from gpuboost.data.sources import Source, check_unique, column_title, device_of, open_source, some
+from gpuboost.data.sources import (
+    Source,
+    check_unique,
+    column_of,
+    column_title,
+    device_of,
+    open_source,
+    some,
+)
 from gpuboost.errors import XGBoostError
 
 _TYPE_SPELLINGS = {name: name for name in ("float", "int", "i", "q", "c")} | {
@@ -45,7 +56,8 @@ class Table:
     def as_source(self) -> Source:
         columns = {}
         for feature, categories in self.schema.categories.items():
-            codes = np.nan_to_num(arrays.to_host(self.values[:, feature]), nan=-1).astype(np.intp)
+            held = arrays.to_host(column_of(self.values, feature))
+            codes = np.nan_to_num(held, nan=-1).astype(np.intp)
             columns[feature] = Levels(codes, categories.tolist(), self.declared.get(feature))
         names, types = self.schema.names, self.schema.types
         return Source(
@@ -70,7 +82,8 @@ def to_matrix(
     -------
     values : float32 or float64 array of shape (n_rows, n_features)
         On the device if `data` is, and `data` itself where nothing needs converting. NaN is
-        missing, and a categorical column holds the schema's codes.
+        missing, and a categorical column holds the schema's codes. Sparse input gives a
+        SparseMatrix.
     schema : Schema
         The one given, or else the one learnt from `data`.
     """
@@ -112,12 +125,16 @@ def read_table(
     missing = check_missing(missing)
     if feature_types is not None and not isinstance(feature_types, str):
         feature_types = tuple(feature_types)
+    if feature_names is not None and not isinstance(feature_names, str):
+        feature_names = tuple(feature_names)
     marked = (feature_types if schema is None else schema.types) or ()
     by_column = not math.isnan(missing) or "c" in marked or "categorical" in marked
     if isinstance(data, Table):
         source = data.as_source()
     else:
         source = open_source(data, copy=copy, by_column=by_column)
+    if isinstance(source.matrix, SparseMatrix):
+        _suit_sparse(source, schema, feature_names)
     n_features = source.shape[1]
     if not n_features:
         raise XGBoostError(
@@ -134,6 +151,17 @@ def read_table(
     if feature_types is None:
         _warn_of_numbers_as_text(source, table.schema)
     return table
+
+
+def _suit_sparse(source: Source, schema: Schema | None, feature_names: Any) -> None:
+    """Give absent cells the model's meaning, and a LIBSVM file the columns that it lacks."""
+    if schema is not None and schema.absent_is_missing:
+        source.matrix = replace(source.matrix, fill=math.nan)
+    if source.matrix.may_widen and source.names is None:
+        named = len(feature_names) if isinstance(feature_names, tuple) else 0
+        width = max(source.shape[1], named or (schema.n_features if schema else 0))
+        source.shape = source.shape[0], width
+        source.matrix = replace(source.matrix, shape=source.shape)
 
 
 def check_missing(missing: Any) -> float:
@@ -238,6 +266,8 @@ def _assemble(
         if (feature := feature_of.get(index, index)) not in ready:
             values = to_numbers(column, column_title(source.names, index), remedy)
             ready[feature] = _without_marker(values, missing)
+    if isinstance(source.matrix, SparseMatrix):
+        return _assemble_sparse(source.matrix, order, ready, missing, copy)
     narrow = all(map(fits_float32, ready.values()))
     if source.matrix is None:
         matrix = np.empty(source.shape, np.float32 if narrow else np.float64, order="F")
@@ -253,6 +283,21 @@ def _assemble(
     for feature, values in ready.items():
         matrix[:, feature] = xp.asarray(values)
     return matrix
+
+
+def _assemble_sparse(
+    matrix: SparseMatrix,
+    order: list[int] | None,
+    ready: Mapping[int, Any],
+    missing: float,
+    copy: bool,
+) -> SparseMatrix:
+    matrix = sparse.marking(matrix, _without_marker(matrix.values, missing), missing)
+    if order is not None:
+        matrix = sparse.reordered(matrix, order)
+    if ready:
+        return sparse.with_columns(matrix, ready)
+    return deepcopy(matrix) if copy else matrix
 
 
 def _unmarked(column: Column, missing: float) -> Column:

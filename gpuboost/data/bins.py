@@ -1,25 +1,47 @@
 """Making binned matrices, moving them between back ends, and reading values back."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
 from gpuboost.backends.arrays import to_host
 from gpuboost.backends.interface import Backend
 from gpuboost.backends.layout import Bins, Cuts, Layout
+from gpuboost.backends.sparse import SparseBins, SparseCuts, SparseLayout, SparseMatrix, densified
+from gpuboost.errors import XGBoostError
+
+_MOST_SPARSE_BINS = 2**30  # with a GPU's padding, places in a histogram stay within an int32
 
 
 def _place(backend: Backend, cuts: Cuts, layout: Layout, cells: Any) -> Bins:
     tables = map(backend.upload, (layout.features, layout.tiles, layout.members))
+    if isinstance(layout, SparseLayout):
+        own = map(backend.upload, (layout.ptr, layout.first_bins, layout.absent_bins))
+        return SparseBins(cuts, layout, cells, *tables, *own)
     return Bins(cuts, layout, cells, *tables)
 
 
 def bin_values(backend: Backend, values: Any, cuts: Cuts) -> tuple[Bins, np.ndarray]:
     """Also returns the features whose missing values had no bin of their own to go to."""
+    if isinstance(values, SparseMatrix) and isinstance(cuts, SparseCuts):
+        return _bin_entries(backend, values, cuts), values.has_missing() & ~cuts.has_missing
     layout = Layout(cuts, values.shape[0])
     bins = _place(backend, cuts, layout, backend.empty(layout.n_bytes, np.uint8))
-    return bins, backend.assign_bins(values, bins) & ~cuts.has_missing
+    return bins, backend.assign_bins(densified(values), bins) & ~cuts.has_missing
+
+
+def _bin_entries(backend: Backend, matrix: SparseMatrix, cuts: Cuts) -> Bins:
+    layout = SparseLayout(cuts, matrix)
+    if layout.first_bins[-1] > _MOST_SPARSE_BINS:
+        raise XGBoostError(
+            f"The columns have {layout.first_bins[-1]:,} bins in all, and a sparse matrix may "
+            f"have {_MOST_SPARSE_BINS:,}. Lower max_bin."
+        )
+    bins = _place(backend, cuts, layout, backend.empty(len(matrix.values), np.int32))
+    backend.assign_sparse_bins(matrix, cast(SparseBins, bins))
+    return bins
 
 
 def cut_and_bin(backend: Backend, values: Any, find_cuts: Callable[[np.ndarray], Cuts]) -> Bins:
@@ -35,13 +57,27 @@ def moved(backend: Backend, bins: Bins) -> Bins:
     return _place(backend, bins.cuts, bins.layout, backend.upload(to_host(bins.cells)))
 
 
-def lower_edges(bins: Bins, rows: slice | np.ndarray) -> np.ndarray:
-    """For host `bins`, float64 values of `rows` that fall in the same bins."""
-    cuts, n_bins, columns = bins.cuts, bins.cuts.n_bins, []
-    for feature, n_categories in enumerate(cuts.n_categories):
-        own = cuts.values[cuts.ptr[feature] : cuts.ptr[feature + 1]]
-        lowest = own[0] - abs(own[0]) - 1 if len(own) else 0.0
-        edges = np.arange(n_categories) if n_categories else np.concatenate([[lowest], own])
-        by_bin = np.append(edges, np.nan)[: n_bins[feature]]
-        columns.append(by_bin[bins.layout.column(bins.cells, feature)[rows]])
-    return np.array(columns).T
+def lower_edges(bins: Bins, rows: slice | np.ndarray) -> Any:
+    """For host `bins`, float64 values of `rows` that fall in the same bins; sparse if they are."""
+    cuts, edges = bins.cuts, _edge_of_bin(bins.cuts)
+    if isinstance(bins, SparseBins):
+        numbered = bins.as_matrix()[rows]
+        return replace(numbered, values=edges[numbered.values])
+    firsts = np.cumsum(cuts.n_bins) - cuts.n_bins
+    columns = (bins.layout.column(bins.cells, feature)[rows] for feature in range(len(firsts)))
+    return np.array(
+        [edges[first:][column] for first, column in zip(firsts, columns, strict=True)]
+    ).T
+
+
+def _edge_of_bin(cuts: Cuts) -> np.ndarray:
+    """A value in each bin, of one feature after another."""
+    n_bins = cuts.n_bins
+    feature = np.repeat(np.arange(len(n_bins)), n_bins)
+    own = np.arange(len(feature)) - (np.cumsum(n_bins) - n_bins)[feature]
+    edges = np.append(cuts.values, 0).take(cuts.ptr[feature] + np.maximum(own - 1, 0), mode="clip")
+    edges = np.where(
+        own > 0, edges, np.where(np.diff(cuts.ptr)[feature], edges - abs(edges) - 1, 0)
+    )
+    edges = np.where(cuts.n_categories[feature], own, edges)
+    return np.where(own < (n_bins - cuts.has_missing)[feature], edges, np.nan)

@@ -6,12 +6,16 @@ import numpy as np
 
 from gpuboost.backends.interface import Backend
 from gpuboost.backends.layout import Cuts
+from gpuboost.backends.reference.binning import begins_bin
+from gpuboost.backends.sparse import SparseCuts, SparseMatrix
 from gpuboost.formulas import thresholds
 from gpuboost.formulas.random import Purpose, draw
 
 _SAMPLE_ROWS = 2**16
 _SAMPLE_ROWS_PER_BIN = 16
 _WEIGHT_BITS = 22  # with 2²⁰ rows and 2¹⁶ bins, products stay within an int64
+# With this share of its cells listed, a matrix's dense bins are the smaller and the faster.
+_LEAST_DENSE_SHARE = 0.25
 _FLOAT32 = np.finfo(np.float32)
 
 
@@ -48,17 +52,55 @@ def find_cuts(
     """
     budgets = np.maximum(2, max_bin - np.stack([known_missing, np.ones_like(known_missing)], 1))
     integers = _integer_weights(np.ones(len(rows)) if weights is None else weights)
-    picks, counts, has_missing = backend.pick_quantiles(values, rows, integers, budgets)
-    counts = np.where(n_categories, 0, counts)
+    if isinstance(values, SparseMatrix):
+        sample = values[rows] if len(rows) < values.shape[0] else values
+        picks, counts, has_missing = _pick_from_entries(sample, integers, budgets)
+    else:
+        padded, counts, has_missing = backend.pick_quantiles(values, rows, integers, budgets)
+        picks = padded[np.arange(padded.shape[1]) < counts[:, None]]
+    owners = np.repeat(np.arange(len(counts)), counts)
     cuts, kept = _between_picks(picks)
-    kept &= np.arange(1, picks.shape[1]) < counts[:, None]
+    kept &= (owners[1:] == owners[:-1]) & (n_categories == 0)[owners[1:]]
+    cuts, n_cuts = cuts[kept], np.bincount(owners[1:][kept], minlength=len(counts))
     if len(rows) < values.shape[0]:
         # The sample may have missed a column's rare values, so fence off its common one.
-        fenced = ((counts > 0) & ~kept.any(axis=1))[:, None]
-        cuts = np.concatenate([_around(picks[:, 0]), cuts], axis=1)
-        kept = np.concatenate([fenced & (max_bin > 2), fenced, kept], axis=1)
-    ptr = np.concatenate([[0], np.cumsum(kept.sum(axis=1))])
-    return Cuts(cuts[kept], ptr, n_categories, has_missing | known_missing | (n_categories > 0))
+        fenced = (counts > 0) & (n_cuts == 0) & (n_categories == 0)
+        fences = _around(picks[(np.cumsum(counts) - counts)[fenced]])[:, int(max_bin <= 2) :]
+        cuts = np.insert(cuts, np.cumsum(n_cuts)[fenced].repeat(fences.shape[1]), fences.ravel())
+        n_cuts[fenced] = fences.shape[1]
+    ptr = np.concatenate([[0], np.cumsum(n_cuts)])
+    kind = SparseCuts if _is_better_sparse(values) else Cuts
+    return kind(cuts, ptr, n_categories, has_missing | known_missing | (n_categories > 0))
+
+
+def _is_better_sparse(values: Any) -> bool:
+    if not isinstance(values, SparseMatrix):
+        return False
+    return len(values.values) < _LEAST_DENSE_SHARE * values.shape[0] * values.shape[1]
+
+
+def _pick_from_entries(
+    sample: SparseMatrix, weights: np.ndarray, budgets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What `Backend.pick_quantiles` finds in the dense form, but with the picks end to end."""
+    from scipy.sparse import csr_matrix
+
+    n_features, has_missing = sample.shape[1], sample.has_missing()
+    absent = weights.sum() - sample.as_scipy(np.ones(len(sample.values), np.int8)).T @ weights
+    # A feature's absent cells are one more entry, with all their weight.
+    features = np.concatenate([sample.columns, np.arange(n_features, dtype=np.int32)])
+    values = np.concatenate([sample.values, np.full(n_features, sample.fill, sample.dtype)])
+    mass = np.concatenate([np.repeat(weights, np.diff(sample.ptr)), absent])
+    present = ~np.isnan(values) & (mass > 0)
+    distinct, ranks = np.unique(values[present], return_inverse=True)
+    table = csr_matrix((mass[present], (features[present], ranks)), (n_features, len(distinct)))
+    kept, counts = np.ones(table.nnz, bool), np.diff(table.indptr).astype(np.int64)
+    budget = np.where(has_missing, budgets[:, 1], budgets[:, 0])
+    for feature in np.flatnonzero(counts > budget):
+        own = slice(table.indptr[feature], table.indptr[feature + 1])
+        kept[own] = begins_bin(table.data[own], budget[feature])
+        counts[feature] = np.count_nonzero(kept[own])
+    return distinct[table.indices[kept]].astype(np.float64), counts, has_missing
 
 
 def _between_picks(picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,9 +110,9 @@ def _between_picks(picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     picks = np.clip(picks, -thresholds.FARTHEST, thresholds.FARTHEST)
     rounded = thresholds.nearest_cut(picks)
-    differ = rounded[:, 1:] != rounded[:, :-1]
-    cuts = np.where(differ, thresholds.from_float32(rounded[:, 1:]), picks[:, 1:])
-    return cuts, thresholds.can_part(picks[:, :-1], picks[:, 1:])
+    differ = rounded[1:] != rounded[:-1]
+    cuts = np.where(differ, thresholds.from_float32(rounded[1:]), picks[1:])
+    return cuts, thresholds.can_part(picks[:-1], picks[1:])
 
 
 def _around(values: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from gpuboost.backends import choose_backend
 from gpuboost.backends.arrays import is_device_array, namespace
 from gpuboost.backends.interface import Backend
 from gpuboost.backends.layout import Bins, Cuts
+from gpuboost.backends.sparse import SparseBins, SparseCuts, SparseMatrix, densified
 from gpuboost.data import bins as binning
 from gpuboost.data.cuts import find_cuts, sample_rows
 from gpuboost.data.schema import Schema
@@ -26,6 +27,7 @@ class Features:
         self.values = values
         self.schema = schema
         self.n_rows: int = values.shape[0]
+        self.has_absent_zeros = isinstance(values, SparseMatrix) and values.fill == 0
         self._bins: dict[str, Bins] = {}  # by back end, all under the same cuts
         self._max_bin = 0  # and the weights, if those cuts are this matrix's own
         self._weight: np.ndarray | None = None
@@ -69,7 +71,7 @@ class Features:
 
     def bins_under(self, backend: Backend, cuts: Cuts) -> Bins:
         """The bins for following trees that were grown under `cuts`."""
-        if self._bins and _same_cuts(self._any_bins().cuts, cuts):
+        if self._bins and _serve(self._any_bins(), cuts):
             return self._cached(backend)
         if self.values is None:
             raise XGBoostError(f"This QuantileDMatrix has other bins than training's. {_USE_REF}")
@@ -95,6 +97,10 @@ class Features:
         self.values = None
 
     def dense(self, rows: slice | np.ndarray = slice(None)) -> Any:
+        """As `matrix`, and always an array: ask for a sparse matrix's rows a few at a time."""
+        return densified(self.matrix(rows))
+
+    def matrix(self, rows: slice | np.ndarray = slice(None)) -> Any:
         """The values of `rows`, or for a quantised matrix values that have the same bins."""
         if self.values is not None:
             picks = rows if isinstance(rows, slice) else namespace(self.values).asarray(rows)
@@ -103,7 +109,8 @@ class Features:
         return namespace(self.resident).asarray(edges) if is_device_array(self.resident) else edges
 
     def take(self, rows: np.ndarray) -> "Features":
-        taken = Features(self.dense(rows), self.schema)
+        taken = Features(self.matrix(rows), self.schema)
+        taken.has_absent_zeros = self.has_absent_zeros
         if self.values is None:
             taken.quantise(self._max_bin, None, self)
             taken._merged_missing = self._merged_missing
@@ -126,8 +133,11 @@ class Features:
                 )
 
 
-def _same_cuts(a: Cuts, b: Cuts) -> bool:
-    return a is b or all(map(np.array_equal, vars(a).values(), vars(b).values()))
+def _serve(bins: Bins, cuts: Cuts) -> bool:
+    if isinstance(bins, SparseBins) and not isinstance(cuts, SparseCuts):
+        return False
+    own = bins.cuts
+    return own is cuts or all(map(np.array_equal, vars(own).values(), vars(cuts).values()))
 
 
 @dataclass(frozen=True, eq=False)

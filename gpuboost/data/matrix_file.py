@@ -4,17 +4,23 @@ import json
 import os
 import zipfile
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from gpuboost.atomic import replacing
 from gpuboost.backends import arrays
+from gpuboost.backends.sparse import SparseMatrix
 from gpuboost.data.adapters import Table, categorical_features
 from gpuboost.data.categories import learn_codes
 from gpuboost.data.schema import Schema
+from gpuboost.data.sources import column_of
+from gpuboost.data.sparse import from_scipy
 from gpuboost.errors import XGBoostError
 
 _FORMAT = "gpuboost matrix 1"
+_SPARSE_FACTS = ("shape", "fill", "may_widen")
 
 
 def save(
@@ -31,13 +37,29 @@ def save(
         "declared": {str(f): codes.tolist() for f, codes in table.declared.items()},
         "missing": missing,
     }
+    if isinstance(table.values, SparseMatrix):
+        header["sparse"] = {key: getattr(table.values, key) for key in _SPARSE_FACTS}
     contents = {
         "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
-        "values": arrays.to_host(table.values),
+        **_arrays(table.values),
         **fields,
     }
     with replacing(path) as temporary, open(temporary, "wb") as file:
         np.savez(file, allow_pickle=False, **contents)
+
+
+def _arrays(values: Any) -> dict[str, np.ndarray]:
+    if isinstance(values, SparseMatrix):
+        return {"values": values.values, "columns": values.columns, "ptr": values.ptr}
+    return {"values": arrays.to_host(values)}
+
+
+def _sparse(parts: tuple[np.ndarray, ...], facts: dict[str, Any]) -> SparseMatrix:
+    from scipy.sparse import csr_matrix
+
+    matrix = from_scipy(csr_matrix(parts, tuple(facts["shape"])))
+    fill = 0.0 if facts["fill"] == 0 else np.nan
+    return replace(matrix, fill=fill, may_widen=bool(facts["may_widen"]))
 
 
 def load(path: str | os.PathLike[str]) -> tuple[Table, dict[str, np.ndarray], float]:
@@ -48,9 +70,11 @@ def load(path: str | os.PathLike[str]) -> tuple[Table, dict[str, np.ndarray], fl
         header, values = json.loads(fields.pop("header").tobytes()), fields.pop("values")
         if header["format"] != _FORMAT:
             raise ValueError(header["format"])
+        if "sparse" in header:
+            values = _sparse((values, fields.pop("columns"), fields.pop("ptr")), header["sparse"])
         categories = {int(f): np.array(v, object) for f, v in header["categories"].items()}
         for feature in categorical_features(header["types"]):
-            codes = learn_codes(values[:, feature], f"Column {feature}")
+            codes = learn_codes(column_of(values, feature), f"Column {feature}")
             if feature in categories and codes.max(initial=-1) >= len(categories[feature]):
                 raise ValueError(feature)
         names, types = (header[key] and tuple(header[key]) for key in ("names", "types"))
@@ -61,5 +85,6 @@ def load(path: str | os.PathLike[str]) -> tuple[Table, dict[str, np.ndarray], fl
         cause = error.strerror if isinstance(error, OSError) else "It is damaged or of another kind"
         raise XGBoostError(
             f"Cannot read {os.fspath(path)!r}. {cause}. A DMatrix reads only the files that "
-            "gpuboost's save_binary writes; read any other into an array or data frame first."
+            "gpuboost's save_binary writes, and 'path?format=libsvm'; read any other into an "
+            "array or data frame first."
         ) from None

@@ -18,6 +18,8 @@ class Schema:
     categories: Mapping[int, np.ndarray] = field(default_factory=dict)
     # By feature, for columns given as bare codes: those that training saw, ascending.
     codes: Mapping[int, np.ndarray] = field(default_factory=dict)
+    # How XGBoost, and so its models, read the absent cells of a sparse matrix. Ours read zeros.
+    absent_is_missing: bool = False
 
     def category_counts(self) -> np.ndarray:
         """One more than each feature's largest code, and 0 for a numeric feature."""

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from gpuboost.backends import arrays
+from gpuboost.backends.sparse import SparseMatrix
+from gpuboost.data import sparse
 from gpuboost.data.columns import Column, Levels, Numbers, as_floats, from_array, kind_of
 from gpuboost.errors import XGBoostError
 
@@ -21,13 +23,20 @@ class Source:
     shape: tuple[int, int]
     names: tuple[str, ...] | None = None
     types: tuple[str, ...] | None = None
-    matrix: Any = None  # float32 or float64, on the host or the device
+    matrix: Any = None  # float32 or float64, on the host or the device, or a SparseMatrix
     columns: Mapping[int, Column] = field(default_factory=dict)
     borrowed: bool = False  # the matrix may be someone else's memory, so it must not be written
     is_array: bool = False  # a column of numbers marked "c" holds codes, not values
 
     def column(self, index: int) -> Column:
-        return self.columns[index] if index in self.columns else Numbers(self.matrix[:, index])
+        if index in self.columns:
+            return self.columns[index]
+        return Numbers(column_of(self.matrix, index))
+
+
+def column_of(matrix: Any, index: int) -> Any:
+    is_sparse = isinstance(matrix, SparseMatrix)
+    return sparse.dense_column(matrix, index) if is_sparse else matrix[:, index]
 
 
 def column_title(names: Sequence[str] | None, index: int) -> str:
@@ -59,7 +68,7 @@ def open_source(
     ----------
     copy : the caller will copy a borrowed matrix, so a conversion may as well do it.
     by_column : keep the own type of each column of a frame, for comparing values exactly.
-    vector : take a 1-D array as one column.
+    vector : take a 1-D array as one column, and a sparse matrix as a dense one.
     """
     if isinstance(data, np.ndarray):
         if data.dtype.names:
@@ -85,7 +94,7 @@ def open_source(
     what = f"The path {str(data)!r}" if isinstance(data, str | os.PathLike) else type(data).__name__
     raise XGBoostError(
         f"{what} is not a table. Pass a NumPy or CuPy array, a list of rows, a dict of columns, "
-        "or a pandas, Polars or Arrow table."
+        "a SciPy sparse matrix, or a pandas, Polars or Arrow table."
     )
 
 

@@ -62,10 +62,16 @@ class Views:
         return features
 
     def _align(self, schema: Schema, marker: float | None) -> Features:
-        if marker is None and _equal(schema, self.own.schema):
+        as_it_is = marker is None and not (schema.absent_is_missing and self.own.has_absent_zeros)
+        if as_it_is and _equal(schema, self.own.schema):
             return self.own
-        if marker is None and _same_matrix(schema, self.own.schema):
+        if as_it_is and _same_matrix(schema, self.own.schema):
             return relabelled(self.own, schema)
+        if self.own.values is None and schema.absent_is_missing and self.own.has_absent_zeros:
+            raise XGBoostError(
+                "A model from XGBoost takes the absent cells of a sparse matrix as missing, and "
+                "this QuantileDMatrix has binned them as zeros. Use a DMatrix."
+            )
         if self.own.values is None:
             raise XGBoostError(
                 "This QuantileDMatrix differs from the model in its feature_names, number of "
@@ -83,7 +89,10 @@ def relabelled(features: Features, schema: Schema) -> Features:
 
 
 def _equal(one: Schema, other: Schema) -> bool:
-    same_labels = (one.names, one.types) == (other.names, other.types)
+    same_labels = all(
+        getattr(one, name) == getattr(other, name)
+        for name in ("names", "types", "absent_is_missing")
+    )
     return one is other or (same_labels and _same_matrix(one, other))
 
 
