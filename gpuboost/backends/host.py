@@ -6,6 +6,9 @@ import numpy as np
 
 from gpuboost.backends.arrays import to_host
 
+_LINE = 64
+_WORTH_ALIGNING = 1 << 14
+
 
 class HostMemory:
     xp: Any = np
@@ -20,7 +23,12 @@ class HostMemory:
         return array.ctypes.data
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
-        return np.empty(shape, dtype)
+        """Large arrays start on a cache line, so that no tile's row straddles two."""
+        array = np.empty(shape, dtype)
+        if array.nbytes < _WORTH_ALIGNING:
+            return array
+        space = np.empty(array.nbytes + _LINE, np.uint8)
+        return np.ndarray(shape, dtype, space, -space.ctypes.data % _LINE)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
         return np.zeros(shape, dtype)
