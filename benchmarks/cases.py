@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from benchmarks.tables import Table
 
 TRAINING_JOBS = ("fit", "frame", "cv")
-PREDICTION_JOBS = ("predict", "row")
+PREDICTION_JOBS = ("predict", "row", "shap", "interactions")
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ FAMILIES = {
         Case("approx", Table(100_000, 28), 30, tree_method="approx"),
         Case("predict", _TALL, 100, job="predict"),
         Case("row", _SMALL, 100, job="row"),
+        Case("shap", Table(100_000, 28), 100, job="shap"),
+        Case("interactions", Table(40_000, 28), 100, job="interactions"),
         Case("start", Table(1_000, 20), 10, job="start"),
     ),
     "cuda": (
@@ -51,6 +53,8 @@ FAMILIES = {
         Case("covertype", Table(465_000, 54, classes=7, flags=44), 500),
         Case("higgs", _HIGGS, 500),
         Case("predict", _HIGGS, 500, job="predict"),
+        Case("shap", Table(1_000_000, 28), 500, job="shap"),
+        Case("interactions", Table(1_000_000, 28), 500, job="interactions"),
         Case("epsilon", Table(400_000, 2_000), 500),
         Case("airline", Table(92_000_000, 13, integers=7), 500),
     ),

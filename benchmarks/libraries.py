@@ -63,7 +63,7 @@ class Library(ABC):
 class Gpuboost(Library):
     module_name = "gpuboost"
     devices = ("cpu", "cuda")
-    jobs = (*Library.jobs, "cv")
+    jobs = (*Library.jobs, "cv", "shap", "interactions")
     tree_methods = ("hist", "approx", "exact")
 
     def params(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks import tables
+from benchmarks import explanations, tables
 from benchmarks.cases import Case
 from benchmarks.jobs import JOBS
 from benchmarks.libraries import LIBRARIES
@@ -45,7 +45,7 @@ def work(order: Order) -> None:
         import cupy
 
         data = replace(data, x=cupy.asarray(data.x))
-    job = JOBS[case.job](library, data)
+    job = (JOBS | explanations.JOBS)[case.job](library, data)
 
     def run() -> Any:
         result = job.run()
