@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.backends.arrays import to_host
+from gpuboost.backends.arrays import is_device_array, to_host
 
 _LINE = 64
 _WORTH_ALIGNING = 1 << 14
@@ -16,8 +16,8 @@ class HostMemory:
     def settle(self) -> None:
         """Nothing is queued unless a subclass queues it."""
 
-    def readable(self, values: Any) -> np.ndarray:
-        return to_host(values)
+    def readable(self, values: Any) -> Any:
+        return to_host(values) if is_device_array(values) else values
 
     def address(self, array: np.ndarray) -> int:
         return array.ctypes.data

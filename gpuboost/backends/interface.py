@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuboost.backends.layout import Bins
 from gpuboost.backends.plan import Plan
+from gpuboost.backends.sparse import SparseBins, SparseMatrix
 from gpuboost.formulas.tracer import Formula
 from gpuboost.model.forest import Forest
 from gpuboost.model.packed import PackedForest
@@ -113,6 +114,8 @@ class Backend(Memory, Protocol):
     def assign_bins(self, values: Any, bins: Bins) -> np.ndarray:
         """Fill `bins` from a host or device matrix; returns which features held NaN."""
 
+    def assign_sparse_bins(self, matrix: SparseMatrix, bins: SparseBins) -> None: ...
+
     def gradients(
         self, formula: Formula, rows: Rows, option: float, gradients: Any, statistics: Any
     ) -> None:
@@ -143,7 +146,10 @@ class Backend(Memory, Protocol):
     def predict(
         self, forest: PackedForest, values: Any, trees: range, scores: Any, leaves: Any
     ) -> None:
-        """Add to (outputs, rows) `scores`, or fill float32 (rows, trees) `leaves`; one is None."""
+        """Add to (outputs, rows) `scores`, or fill float32 (rows, trees) `leaves`; one is None.
+
+        `values` is a host or device matrix, or a SparseMatrix.
+        """
 
 
 class HostBackend(Backend, Protocol):

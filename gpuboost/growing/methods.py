@@ -10,6 +10,7 @@ import numpy as np
 from gpuboost.backends.interface import Backend, HostBackend, TreeBuilder
 from gpuboost.backends.layout import Bins
 from gpuboost.backends.plan import Plan
+from gpuboost.backends.sparse import densified
 from gpuboost.config import warn
 from gpuboost.data.bins import bin_values, cut_and_bin
 from gpuboost.data.cuts import find_cuts, sample_rows
@@ -103,7 +104,7 @@ class Exact(Hist):
                 f"Column {schema.names[feature] if schema.names else feature!r} is categorical, "
                 "and tree_method='exact' splits only numbers. Use 'hist', or one-hot encode it."
             )
-        values, *self.tables = setting.values("exact")
+        values, *self.tables = map(densified, setting.values("exact"))
         growing = replace(setting.plan, rules=setting.plan.rules.copy())
         gamma, growing.rules["gamma"] = float(growing.rules["gamma"]), 0
         backend = cast(HostBackend, setting.backend)

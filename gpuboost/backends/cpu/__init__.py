@@ -10,11 +10,14 @@ from gpuboost.backends.cpu import (
     leaf_sums,
     predict,
     sampling,
+    sparse,
+    sparse_values,
     vector,
 )
 from gpuboost.backends.cpu.runtime import Runtime
 from gpuboost.backends.interface import TreeBuilder
 from gpuboost.backends.plan import Plan
+from gpuboost.backends.sparse import SparseBins, SparseMatrix
 
 
 class CpuBackend(Runtime):
@@ -22,6 +25,7 @@ class CpuBackend(Runtime):
 
     pick_quantiles = binning.pick_quantiles
     assign_bins = binning.assign_bins
+    assign_sparse_bins = sparse_values.assign_sparse_bins
     gradients = cells.gradients
     describe = cells.describe
     total = cells.total
@@ -29,10 +33,17 @@ class CpuBackend(Runtime):
     end_round = cells.end_round
     draw_sample = sampling.draw_sample
     sum_by_leaf = leaf_sums.sum_by_leaf
-    predict = predict.predict
 
-    def tree_builder(self, plan: Plan, *args: Any) -> TreeBuilder:
-        return (vector.VectorBuilder if plan["is_vector"] else builder.Builder)(self, plan, *args)
+    def predict(self, forest: Any, values: Any, *args: Any) -> None:
+        is_sparse = isinstance(values, SparseMatrix)
+        run: Any = sparse_values.predict_sparse if is_sparse else predict.predict
+        run(self, forest, values, *args)
+
+    def tree_builder(self, plan: Plan, bins: Any, *args: Any) -> TreeBuilder:
+        kind = vector.VectorBuilder if plan["is_vector"] else builder.Builder
+        if isinstance(bins, SparseBins):
+            kind = sparse.SparseVectorBuilder if plan["is_vector"] else sparse.SparseBuilder
+        return kind(self, plan, bins, *args)
 
     def exact_builder(self, *args: object) -> TreeBuilder:
         return exact.ExactBuilder(self, *args)  # type: ignore[arg-type]

@@ -105,6 +105,19 @@ def add_to_bins(
 
 
 @intrinsic
+def add_pair(typing: Any, sums: Any, first: Any, second: Any) -> Any:
+    """Add to two neighbouring words as one vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place, addend = _words(builder, args[0], 2), ir.VectorType(_INT64, 2)(None)
+        for lane in range(2):
+            addend = builder.insert_element(addend, args[1 + lane], _INT32(lane))
+        builder.store(builder.add(builder.load(place, align=8), addend), place, align=8)
+
+    return types.none(sums, types.int64, types.int64), emit
+
+
+@intrinsic
 def atomic_load(typing: Any, pointer: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load_atomic(_words(builder, args[0]), "acquire", 8)

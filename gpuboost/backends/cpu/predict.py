@@ -8,14 +8,14 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from gpuboost.backends.bundles import Bundle, pack_matrix
+from gpuboost.backends.bundles import Bundle, Packed, pack_matrix
 from gpuboost.backends.cpu.compiling import Float32s, Float64s, Kernel, MatrixBundle, helper
 from gpuboost.backends.cpu.intrinsics import is_null, stack
 from gpuboost.backends.cpu.matrix import read_column
 from gpuboost.backends.cpu.runtime import Runtime
 from gpuboost.model.packed import PACKED_TREE, STEP, PackedForest
 
-_BLOCK = 64
+BLOCK = 64
 _BLOCKS_PER_TASK = 4
 _ALWAYS_DESCENDED = 8  # levels; below these, stop once no row moves
 _FOREST = Bundle(
@@ -30,10 +30,11 @@ _FOREST = Bundle(
     },
     {"n_columns": np.int64},
 )
+ForestBundle = Annotated[Any, _FOREST]
 
 
 @helper
-def _next_node(forest: Annotated[Any, _FOREST], node: int, x: float) -> Any:
+def _next_node(forest: ForestBundle, node: int, x: float) -> Any:
     step, word = forest.steps[node], forest.set_ptr[node]
     is_code = (x >= 0) & (x < 32 * (forest.set_ptr[node + 1] - word))
     code = np.int64(x if is_code else 0.0)
@@ -41,11 +42,54 @@ def _next_node(forest: Annotated[Any, _FOREST], node: int, x: float) -> Any:
     return step.left + ((x >= step.threshold) | in_set)
 
 
+@helper
+def descend_block(
+    forest: ForestBundle,
+    block: Float64s,
+    first: int,
+    n: int,
+    n_rows: int,
+    first_tree: int,
+    end_tree: int,
+    scores: Float32s,
+    leaves: Float32s,
+) -> None:
+    """`block` is [the forest's column][row], for n rows from `first`."""
+    steps, nodes = forest.steps, stack(np.int64, BLOCK)
+    for t in range(first_tree, end_tree):
+        tree = forest.trees[t]
+        for i in range(n):
+            nodes[i] = tree.root
+        for level in range(tree.depth):
+            if tree.has_sets:
+                for i in range(n):
+                    x = block[steps[nodes[i]].column * BLOCK + i]
+                    nodes[i] = _next_node(forest, nodes[i], x)
+            else:
+                for i in range(n):
+                    step = steps[nodes[i]]
+                    nodes[i] = step.left + (block[step.column * BLOCK + i] >= step.threshold)
+            if level >= _ALWAYS_DESCENDED:
+                moving = 0
+                for i in range(n):
+                    moving += steps[nodes[i]].left != nodes[i]
+                if not moving:
+                    break
+        if is_null(leaves):
+            out = scores + (tree.output * n_rows + first)
+            for i in range(n):
+                out[i] += forest.values[nodes[i]]
+        else:
+            for i in range(n):
+                place = (first + i) * (end_tree - first_tree) + t - first_tree
+                leaves[place] = nodes[i] - tree.root
+
+
 @Kernel
 def _predict(
     task: int,
     thread: int,
-    forest: Annotated[Any, _FOREST],
+    forest: ForestBundle,
     matrix: MatrixBundle,
     first_tree: int,
     end_tree: int,
@@ -53,49 +97,22 @@ def _predict(
     scores: Float32s,
     leaves: Float32s,
 ) -> None:
-    block, nodes = scratch + thread * forest.n_columns * _BLOCK, stack(np.int64, _BLOCK)
-    steps, span = forest.steps, _BLOCK * _BLOCKS_PER_TASK
-    for first in range(task * span, min((task + 1) * span, matrix.n_rows), _BLOCK):
-        n = min(_BLOCK, matrix.n_rows - first)
+    block, span = scratch + thread * forest.n_columns * BLOCK, BLOCK * _BLOCKS_PER_TASK
+    for first in range(task * span, min((task + 1) * span, matrix.n_rows), BLOCK):
+        n = min(BLOCK, matrix.n_rows - first)
         for c in range(forest.n_columns):
-            column = block + c * _BLOCK
+            column = block + c * BLOCK
             read_column(matrix, forest.columns[c] >> 1, first, n, column)
             for i in range(n if forest.columns[c] & 1 else 0):
                 column[i] = column[i] if column[i] == column[i] else np.inf
-        for t in range(first_tree, end_tree):
-            tree = forest.trees[t]
-            for i in range(n):
-                nodes[i] = tree.root
-            for level in range(tree.depth):
-                if tree.has_sets:
-                    for i in range(n):
-                        x = block[steps[nodes[i]].column * _BLOCK + i]
-                        nodes[i] = _next_node(forest, nodes[i], x)
-                else:
-                    for i in range(n):
-                        step = steps[nodes[i]]
-                        nodes[i] = step.left + (block[step.column * _BLOCK + i] >= step.threshold)
-                if level >= _ALWAYS_DESCENDED:
-                    moving = 0
-                    for i in range(n):
-                        moving += steps[nodes[i]].left != nodes[i]
-                    if not moving:
-                        break
-            if is_null(leaves):
-                out = scores + (tree.output * matrix.n_rows + first)
-                for i in range(n):
-                    out[i] += forest.values[nodes[i]]
-            else:
-                for i in range(n):
-                    place = (first + i) * (end_tree - first_tree) + t - first_tree
-                    leaves[place] = nodes[i] - tree.root
+        descend_block(forest, block, first, n, matrix.n_rows, first_tree, end_tree, scores, leaves)
 
 
 @Kernel
 def _predict_row(
     task: int,
     thread: int,
-    forest: Annotated[Any, _FOREST],
+    forest: ForestBundle,
     matrix: MatrixBundle,
     first_tree: int,
     end_tree: int,
@@ -103,13 +120,13 @@ def _predict_row(
     scores: Float32s,
 ) -> None:
     """With one row, it is a block of trees that descends together."""
-    nodes = stack(np.int64, _BLOCK)
+    nodes = stack(np.int64, BLOCK)
     for c in range(forest.n_columns):
         read_column(matrix, forest.columns[c] >> 1, 0, 1, row + c)
         if forest.columns[c] & 1 and row[c] != row[c]:
             row[c] = np.inf
-    for first in range(first_tree, end_tree, _BLOCK):
-        n, trees, depth, has_sets = min(_BLOCK, end_tree - first), forest.trees + first, 0, 0
+    for first in range(first_tree, end_tree, BLOCK):
+        n, trees, depth, has_sets = min(BLOCK, end_tree - first), forest.trees + first, 0, 0
         for i in range(n):
             nodes[i] = trees[i].root
             depth, has_sets = max(depth, trees[i].depth), has_sets | trees[i].has_sets
@@ -124,6 +141,14 @@ def _predict_row(
             scores[trees[i].output] += forest.values[nodes[i]]
 
 
+def placed_forest(runtime: Runtime, forest: PackedForest) -> Packed:
+    if "cpu" not in forest.copies:
+        fields = vars(forest) | {"n_columns": len(forest.columns)}
+        forest.copies["cpu"] = _FOREST.pack(runtime.address, **fields)
+    placed: Packed = forest.copies["cpu"]
+    return placed
+
+
 def predict(
     runtime: Runtime,
     forest: PackedForest,
@@ -132,12 +157,10 @@ def predict(
     scores: np.ndarray | None,
     leaves: np.ndarray | None,
 ) -> None:
-    if "cpu" not in forest.copies:
-        fields = vars(forest) | {"n_columns": len(forest.columns)}
-        forest.copies["cpu"] = _FOREST.pack(runtime.address, **fields)
-    tasks = -(-len(values) // (_BLOCK * _BLOCKS_PER_TASK))
-    scratch = np.empty((runtime.n_threads, len(forest.columns), _BLOCK))
-    inputs = forest.copies["cpu"], pack_matrix(runtime.address, values), trees.start, trees.stop
+    tasks = -(-len(values) // (BLOCK * _BLOCKS_PER_TASK))
+    scratch = np.empty((runtime.n_threads, len(forest.columns), BLOCK))
+    matrix = pack_matrix(runtime.address, values)
+    inputs = placed_forest(runtime, forest), matrix, trees.start, trees.stop
     if len(values) == 1 and leaves is None:
         runtime.launch(_predict_row, 1, *inputs, scratch, scores)
     else:

@@ -93,9 +93,12 @@ class Builder(Workspace):
         grid = self._row_blocks(), wave.n_trees
         self._launch("partition.cu", "partition", grid, threads, step, shared=shared)
 
-    def finish(self, wave: Wave, step: int, scores: Any) -> None:
+    def save_trees(self, wave: Wave) -> None:
         grid = -(-self.numbers["max_nodes"] // 128), wave.n_trees
         self._launch("nodes.cu", "save_trees", grid, 128, wave.first_output, wave.parallel)
+
+    def finish(self, wave: Wave, step: int, scores: Any) -> None:
+        self.save_trees(wave)
         shape = (self._row_blocks(), wave.n_trees), TUNING["PARTITION_THREADS"]
         self._launch("partition.cu", "update_scores", *shape, step, wave.first_output, scores)
 

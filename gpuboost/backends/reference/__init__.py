@@ -15,8 +15,10 @@ from gpuboost.backends.reference import (
     leaf_sums,
     predict,
     sampling,
+    sparse,
     vector,
 )
+from gpuboost.backends.sparse import SparseBins, SparseMatrix
 
 
 class ReferenceBackend(HostMemory):
@@ -24,6 +26,7 @@ class ReferenceBackend(HostMemory):
 
     pick_quantiles = staticmethod(binning.pick_quantiles)
     assign_bins = staticmethod(binning.assign_bins)
+    assign_sparse_bins = staticmethod(sparse.assign_sparse_bins)
     gradients = staticmethod(cells.gradients)
     describe = staticmethod(cells.describe)
     total = staticmethod(cells.total)
@@ -32,10 +35,14 @@ class ReferenceBackend(HostMemory):
     draw_sample = staticmethod(sampling.draw_sample)
     sum_by_leaf = staticmethod(leaf_sums.sum_by_leaf)
     exact_builder = staticmethod(exact.ExactBuilder)
-    predict = staticmethod(predict.predict)
 
-    def tree_builder(self, plan: Plan, *args: Any) -> TreeBuilder:
-        return (vector.VectorBuilder if plan["is_vector"] else builder.Builder)(plan, *args)
+    def predict(self, forest: Any, values: Any, *args: Any) -> None:
+        run: Any = sparse.predict_sparse if isinstance(values, SparseMatrix) else predict.predict
+        run(forest, values, *args)
+
+    def tree_builder(self, plan: Plan, bins: Any, *args: Any) -> TreeBuilder:
+        kind = sparse.SparseBuilder if isinstance(bins, SparseBins) else builder.Builder
+        return (vector.VectorBuilder if plan["is_vector"] else kind)(plan, bins, *args)
 
     def active(self) -> AbstractContextManager[None]:
         return nullcontext()
