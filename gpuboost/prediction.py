@@ -1,5 +1,6 @@
 """Predictions and scores of a finished model, on whichever back end suits."""
 
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -9,12 +10,16 @@ from gpuboost.backends.arrays import is_device_array, namespace
 from gpuboost.backends.interface import Backend, Rows
 from gpuboost.data.dataset import Dataset, Features
 from gpuboost.data.rows import place_rows
+from gpuboost.explanation import Explainer
 from gpuboost.formulas import links
 from gpuboost.metrics.scorer import Scorer
 from gpuboost.model.model import Model
 from gpuboost.model.packed import PackedForest
 from gpuboost.objectives import get_objective
 from gpuboost.params import Params
+
+Kind = Literal["value", "margin", "leaf", "exact", "approximate", "interactions"]
+EXPLANATIONS = ("exact", "approximate", "interactions")
 
 
 def n_classes_of(model: Model) -> int:
@@ -52,6 +57,10 @@ class Predictor:
         self.model = model
         self.packed = PackedForest(model.forest)
 
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.model, self.packed)
+
     def _trees(self, rounds: tuple[int, int] | None) -> range:
         forest = self.model.forest
         begin, end = rounds or (0, forest.n_rounds)
@@ -73,13 +82,15 @@ class Predictor:
         self,
         features: Features,
         *,
-        kind: Literal["value", "margin", "leaf"] = "value",
+        kind: Kind = "value",
         rounds: tuple[int, int] | None = None,
         base_margin: np.ndarray | None = None,
         device: str = "auto",
         nthread: int = 0,
     ) -> Any:
         trees = self._trees(rounds)
+        if kind in EXPLANATIONS:
+            return self._explainer.explain(features, kind, trees, base_margin, device, nthread)
         work = features.n_rows * len(trees)
         backend = choose_backend(device, nthread, work=work, data=features.resident)
         with backend.active():

@@ -15,6 +15,7 @@ from gpuboost.data.dmatrix import DMatrix
 from gpuboost.data.fields import to_base_margin
 from gpuboost.data.schema import Schema
 from gpuboost.errors import XGBoostError
+from gpuboost.prediction import Kind
 
 IterationRange = tuple[int, int] | None
 
@@ -44,21 +45,26 @@ class Predicting(BoosterState):
         Columns are matched by name, or by position with ``validate_features=False``.
         `iteration_range` is half-open, and an end of 0 means all rounds. `training` matters
         only to boosters that drop trees, so both values predict alike.
+
+        `pred_contribs` gives each feature's SHAP value and then the bias, which add up to the
+        margin. `approx_contribs` makes them the changes in the mean along each row's own path,
+        and `pred_interactions` divides them among pairs of features.
         """
-        if pred_contribs or approx_contribs or pred_interactions:
+        explains = pred_contribs or approx_contribs or pred_interactions
+        if pred_leaf and (output_margin or explains):
+            raise XGBoostError("Ask for pred_leaf alone, without output_margin or SHAP values.")
+        if pred_interactions and (pred_contribs or approx_contribs):
             raise XGBoostError(
-                "gpuboost does not compute SHAP values yet. "
-                "XGBoost computes them for this model: call to_xgboost().predict(...)."
+                "Ask for either pred_interactions or contributions. Interactions are always "
+                "exact, and add up to the contributions along their last axis."
             )
-        if pred_leaf and output_margin:
-            raise XGBoostError("Ask for either pred_leaf or output_margin.")
-        return self.inplace_predict(
-            data,
-            iteration_range=iteration_range,
-            predict_type="leaf" if pred_leaf else "margin" if output_margin else "value",
-            validate_features=validate_features,
-            strict_shape=strict_shape,
-            ntree_limit=ntree_limit,
+        kind: Kind = "leaf" if pred_leaf else "margin" if output_margin else "value"
+        if pred_interactions:
+            kind = "interactions"
+        elif explains:
+            kind = "approximate" if approx_contribs else "exact"
+        return self._predict(
+            data, kind, iteration_range, ntree_limit, None, validate_features, None, strict_shape
         )
 
     def inplace_predict(
@@ -79,6 +85,28 @@ class Predicting(BoosterState):
         """
         if predict_type not in ("value", "margin", "leaf"):
             raise XGBoostError(f"predict_type is value, margin or leaf, not {predict_type!r}.")
+        return self._predict(
+            data,
+            predict_type,
+            iteration_range,
+            ntree_limit,
+            missing,
+            validate_features,
+            base_margin,
+            strict_shape,
+        )
+
+    def _predict(
+        self,
+        data: Any,
+        kind: Any,
+        iteration_range: IterationRange,
+        ntree_limit: int | None,
+        missing: float | None,
+        validate_features: bool,
+        base_margin: Any,
+        strict_shape: bool,
+    ) -> Any:
         snapshot = self._snapshot or self._before_the_first_round()
         rounds = self._rounds(snapshot, iteration_range, ntree_limit)
         schema = _schema(snapshot, validate_features)
@@ -90,7 +118,7 @@ class Predicting(BoosterState):
             session = self._session
             position = session.position(dataset) if session else None
             whole = rounds == (0, snapshot.n_rounds) and base_margin is None
-            if session and position is not None and whole and predict_type == "margin":
+            if session and position is not None and whole and kind == "margin":
                 # A hand-written training loop asks this every round.
                 result = session.predictions(position, True)
         else:
@@ -98,10 +126,10 @@ class Predicting(BoosterState):
         if base_margin is not None:
             margin = to_base_margin(base_margin, features.n_rows)
         if result is None:
-            result = self._from_trees(snapshot, features, predict_type, rounds, margin)
+            result = self._from_trees(snapshot, features, kind, rounds, margin)
         if not strict_shape:
             return squeezed(result)
-        if predict_type == "leaf":
+        if kind == "leaf":
             shape = (rounds[1] - rounds[0], snapshot.base.n_outputs, self._parallel_trees())
             return result.reshape(features.n_rows, *shape)
         return result
