@@ -25,6 +25,7 @@ class _Arrangement:
     def __init__(self, explanation: Explanation, features: np.ndarray, width: int, xp: Any) -> None:
         self.xp, self.n_slots, self.has_pairs = xp, len(features), len(explanation.pairs) > 0
         slots, unused = np.arange(self.n_slots), explanation.n_cells - 1
+        sources: np.ndarray
         if explanation.kind == "interactions":
             sources = np.full((width, width), unused)
             sources[features, features] = slots

@@ -20,6 +20,7 @@ from gpuboost.params import Params
 
 Kind = Literal["value", "margin", "leaf", "exact", "approximate", "interactions"]
 EXPLANATIONS = ("exact", "approximate", "interactions")
+_MOST_ROW_QUESTIONS = 8  # kinds and ranges of rounds whose recordings are kept
 
 
 def n_classes_of(model: Model) -> int:
@@ -56,6 +57,7 @@ class Predictor:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.packed = PackedForest(model.forest)
+        self._idle: dict[tuple[str, tuple[int, int]], list[_RowRecording]] = {}
 
     @cached_property
     def _explainer(self) -> Explainer:
@@ -101,6 +103,38 @@ class Predictor:
                 rows = self.rows(backend, Dataset(features, base_margin=base_margin), rounds)
                 out = transformed(backend, self.model, rows, kind == "margin")
             return beside(features, backend, out)
+
+    def predict_row(self, row: np.ndarray, kind: str, rounds: tuple[int, int]) -> np.ndarray:
+        """The "value" or "margin" of a (1, features) host matrix, with the least overhead."""
+        idle = self._idle.get((kind, rounds))
+        if idle is None:
+            if len(self._idle) >= _MOST_ROW_QUESTIONS:
+                self._idle.clear()
+            idle = self._idle[kind, rounds] = []
+        try:  # pop is atomic, so no two threads hold one recording
+            recording = idle.pop()
+        except IndexError:
+            recording = _RowRecording(self, kind == "margin", rounds)
+        recording.row[...] = row
+        recording.scores.fill(0)
+        recording.run()
+        result: np.ndarray = recording.out.copy()
+        idle.append(recording)
+        return result
+
+
+class _RowRecording:
+    """The launches of a prediction on the CPU, over one row's buffers of their own."""
+
+    def __init__(self, predictor: Predictor, output_margin: bool, rounds: tuple[int, int]) -> None:
+        from gpuboost.backends.cpu.recording import Recorder
+
+        model, self._recorder = predictor.model, Recorder()
+        self.row = np.zeros((1, model.schema.n_features))
+        rows = predictor.rows(self._recorder, Dataset(Features(self.row, model.schema)), rounds)
+        self.scores = rows.scores
+        self.out = transformed(self._recorder, model, rows, output_margin)
+        self.run = self._recorder.replay()
 
 
 def evaluate(model: Model, params: Params, data: Dataset) -> dict[str, float]:

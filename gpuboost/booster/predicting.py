@@ -4,6 +4,8 @@ import operator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from gpuboost.backends import cuda_status
 from gpuboost.booster.session import Session, require_base_margin, squeezed
 from gpuboost.booster.snapshot import Snapshot
@@ -122,7 +124,11 @@ class Predicting(BoosterState):
                 # A hand-written training loop asks this every round.
                 result = session.predictions(position, True)
         else:
-            features = Features(*to_matrix(data, schema=schema, missing=missing))
+            values, schema = to_matrix(data, schema=schema, missing=missing)
+            if base_margin is None and self._is_lone_row(snapshot, values, kind):
+                result = snapshot.predictor.predict_row(values, kind, rounds)
+                return result if strict_shape else squeezed(result)
+            features = Features(values, schema)
         if base_margin is not None:
             margin = to_base_margin(base_margin, features.n_rows)
         if result is None:
@@ -133,6 +139,16 @@ class Predicting(BoosterState):
             shape = (rounds[1] - rounds[0], snapshot.base.n_outputs, self._parallel_trees())
             return result.reshape(features.n_rows, *shape)
         return result
+
+    def _is_lone_row(self, snapshot: Snapshot, values: Any, kind: str) -> bool:
+        """The CPU answers for one host row, with the same bits, before a GPU could receive it."""
+        return (
+            type(values) is np.ndarray
+            and len(values) == 1
+            and kind in ("value", "margin")
+            and not snapshot.base.needs_base_margin
+            and self._params.device != "reference"
+        )
 
     def _from_trees(
         self,

@@ -7,11 +7,14 @@ import operator
 from typing import Any
 
 from llvmlite import ir
+from numba import extending
 from numba.core import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from gpuboost.backends.forks import TILE_ROWS
 
+# Callers leave out the first argument, which the type hints of numba do not know.
+intrinsic: Any = extending.intrinsic
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
