@@ -70,7 +70,7 @@ class Predictor:
 
     def _values(self, backend: Backend, features: Features) -> Any:
         features.check_can_follow(self.model.forest)
-        return backend.readable(features.dense())
+        return backend.readable(features.matrix())
 
     def rows(self, backend: Backend, data: Dataset, rounds: tuple[int, int] | None = None) -> Rows:
         """The data's rows, scored by the model's trees."""
