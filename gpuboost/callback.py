@@ -11,6 +11,7 @@ from gpuboost.atomic import replacing
 from gpuboost.booster.inspecting import FilePath
 from gpuboost.config import warn
 from gpuboost.errors import XGBoostError
+from gpuboost.growing.dart import drops_trees
 from gpuboost.params import parse_params
 
 __all__ = [
@@ -147,6 +148,7 @@ class EarlyStopping(TrainingCallback):
         self.starting_round = starting_round
         self.current_rounds = 0  # since the best
         self._best: tuple[int, float] | None = None  # epoch and score
+        self._bookmark: Any = None  # the trees at the best round, if later rounds rescale them
         self._watched: tuple[str, str] | None = None
         self._direction: bool | None = None
 
@@ -179,6 +181,7 @@ class EarlyStopping(TrainingCallback):
         if self._improves(score):
             self._best, self.current_rounds = (epoch, score), 0
             model.set_attr(best_iteration=self.starting_round + epoch, best_score=score)
+            self._bookmark = model.bookmark() if drops_trees(model.params) else None
         else:
             self.current_rounds += 1
         return self.current_rounds >= self.rounds
@@ -203,6 +206,8 @@ class EarlyStopping(TrainingCallback):
                 "is better, pass maximize=True to train, cv or EarlyStopping."
             )
         kept = self.starting_round + epoch + 1
+        if self._bookmark is not None:
+            model, self._bookmark = model.rewind(self._bookmark), None
         best = model[: min(kept, model.num_boosted_rounds())]
         best.set_attr(best_iteration=kept - 1, best_score=score)
         return best

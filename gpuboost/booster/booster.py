@@ -9,10 +9,12 @@ from typing import Any, Self
 from gpuboost.booster.configuration import constraints_for_xgboost, from_config, to_config
 from gpuboost.booster.inspecting import FilePath, Inspecting
 from gpuboost.booster.session import require_dmatrix
+from gpuboost.booster.snapshot import Snapshot
 from gpuboost.booster.state import without_early_stopping
 from gpuboost.booster.updating import Updating
 from gpuboost.data.dmatrix import DMatrix
 from gpuboost.errors import XGBoostError
+from gpuboost.growing.dart import DROPOUT_PARAMS
 from gpuboost.model import files
 from gpuboost.params import ParamsLike
 
@@ -71,10 +73,11 @@ class Booster(Updating, Inspecting):
         """This model as a real ``xgboost.Booster``, for tools that check the class."""
         import xgboost
 
-        files.check_xgboost_can_run(self.model)
+        files.check_xgboost_can_run(self.model, xgboost.__version__)
         converted = xgboost.Booster(model_file=self.save_raw())
         params = self._params.shaping() | constraints_for_xgboost(self._params, self.feature_names)
-        in_the_file = ("objective", "num_class", "base_score")
+        # Told of another booster, XGBoost would discard the trees.
+        in_the_file = ("objective", "num_class", "base_score", "booster", *DROPOUT_PARAMS)
         converted.set_param({name: params[name] for name in params if name not in in_the_file})
         return converted
 
@@ -87,6 +90,16 @@ class Booster(Updating, Inspecting):
             for data, metrics in self.evals_result.items()
         }
         return twin.reset()
+
+    def bookmark(self) -> Snapshot:
+        """The trees as they are now, for `rewind`. Later rounds of dart rescale them."""
+        return self._trained()
+
+    def rewind(self, bookmark: Snapshot) -> Self:
+        """A Booster with the trees of a bookmark, and everything else as it is now."""
+        twin = self.copy()
+        twin._replace_model(replace(self.model, forest=bookmark.model.forest))
+        return twin
 
     def __copy__(self) -> Self:
         return self.copy()

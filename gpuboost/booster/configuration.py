@@ -23,6 +23,9 @@ def _text(value: Any) -> str:
 def to_config(params: Params, model: Model | None) -> str:
     unplaced = {name: value for name, value in vars(params).items() if value is not None}
 
+    if updaters := ",".join(unplaced.pop("updater")):
+        unplaced["updater"] = updaters
+
     def section(*names: str) -> dict[str, str]:
         texts = {name: _text(unplaced.pop(name)) for name in names if name in unplaced}
         return {key: text for name, text in texts.items() for key in (name, *SPECS[name].aliases)}
@@ -38,8 +41,13 @@ def to_config(params: Params, model: Model | None) -> str:
         "generic_param": section("device", "nthread", "seed", "verbosity"),
         "learner_model_param": shape,
         "learner_train_param": {
-            "booster": "gbtree",
-            **section("objective", "disable_default_eval_metric", "n_estimators"),
+            **section(
+                "booster",
+                "multi_strategy",
+                "objective",
+                "disable_default_eval_metric",
+                "n_estimators",
+            ),
         },
         "metrics": [{"name": name} for name in unplaced.pop("eval_metric")],
         "objective": {
@@ -51,10 +59,11 @@ def to_config(params: Params, model: Model | None) -> str:
         "gradient_booster": {
             "name": "gbtree",
             "gbtree_model_param": {
-                "num_trees": str(model.forest.n_trees if model else 0),
+                "num_trees": str(len(model.forest.listed_trees()) if model else 0),
                 **section("num_parallel_tree"),
             },
-            "gbtree_train_param": section("tree_method"),
+            "gbtree_train_param": section("tree_method", "process_type", "updater"),
+            "specified_updater": bool(updaters),
             "tree_train_param": section(*unplaced),
         },
     }
@@ -88,11 +97,14 @@ def from_config(config: str) -> dict[str, Any]:
     try:
         learner = json.loads(config)["learner"]
         settings = dict(_settings(learner))
+        booster = learner.get("gradient_booster", {})
+        is_specified = booster.get("gbtree", booster).get("specified_updater")
         metrics = [metric["name"] for metric in learner.get("metrics", [])]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise XGBoostError(f"This is not a configuration from save_config: {error!r}.") from None
     if settings.get("boost_from_average") == "1":
         settings.pop("base_score", None)  # it was fitted, not asked for
-    settings.pop("updater", None)  # XGBoost derives it from tree_method
+    if not is_specified:
+        settings.pop("updater", None)  # XGBoost derives it from tree_method
     known = {name: text for name, text in settings.items() if name in SPECS or name in NOT_BUILT}
     return {**known, "eval_metric": metrics}

@@ -10,7 +10,9 @@ from gpuboost.backends.arrays import adopt, is_device_array
 from gpuboost.data.dataset import Dataset
 from gpuboost.data.dmatrix import DMatrix
 from gpuboost.errors import XGBoostError
+from gpuboost.growing import card_check  # noqa: F401 (every use of a card now starts with it)
 from gpuboost.growing.trainer import Rounds, Trainer
+from gpuboost.model.forest import Forest
 from gpuboost.model.model import Model
 from gpuboost.params import Params
 
@@ -64,6 +66,7 @@ class Session:
         *,
         custom_objective: bool,
         planned_rounds: int,
+        revising: Forest | None = None,
     ) -> None:
         self.params = params
         self.custom_objective = custom_objective
@@ -81,10 +84,11 @@ class Session:
             model,
             custom_objective=custom_objective,
             planned_rounds=planned_rounds,
+            revising=revising,
         )
         self.start = replace(
             self.trainer.model,
-            params=params.shaping(),
+            params=self.trainer.params.shaping(),
             missing=self._missing,
             needs_base_margin=train.base_margin is not None,
         )
@@ -120,7 +124,7 @@ class Session:
         return self._keep_scores(self.trainer.boost(grad, hess, eta))
 
     def derivatives(self, objective: Objective) -> tuple[Any, Any]:
-        result = objective(squeezed(self.predictions(0, True)), self.matrices[0])
+        result = objective(squeezed(self.trainer.training_margins()), self.matrices[0])
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise XGBoostError("A custom objective returns two arrays: (gradient, hessian).")
         return result[0], result[1]

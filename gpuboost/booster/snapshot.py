@@ -41,8 +41,9 @@ class Snapshot:
     def predictor(self) -> Predictor:
         return Predictor(self.model)
 
-    def with_rounds(self, forest: Forest) -> "Snapshot":
-        base, added = self._joined()
+    def with_rounds(self, forest: Forest, earlier: Forest | None = None) -> "Snapshot":
+        """`earlier` takes the place of the trees so far."""
+        base, added = (replace(self.base, forest=earlier), None) if earlier else self._joined()
         return Snapshot(base, self.attributes, self.n_rounds + forest.n_rounds, (added, forest))
 
     def with_attributes(self, attributes: Mapping[str, str]) -> "Snapshot":

@@ -1,8 +1,11 @@
 """What a Booster holds: parameters, a model and its attributes."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 
 from gpuboost.booster.snapshot import Snapshot
 from gpuboost.config import effective_nthread
@@ -11,6 +14,8 @@ from gpuboost.data.categories import Categories
 from gpuboost.data.dmatrix import DMatrix
 from gpuboost.errors import XGBoostError
 from gpuboost.formulas.links import OBJECTIVE_LINKS
+from gpuboost.growing.dart import dropped_trees, drops_trees, scaled
+from gpuboost.model.forest import Forest
 from gpuboost.model.model import Model
 from gpuboost.params import Params, ParamsLike, canonical_values
 from gpuboost.params.table import SPECS
@@ -53,6 +58,7 @@ class BoosterState:
         self._early_attributes: dict[str, str] = {}  # set before there is a model to hold them
         self._cache: tuple[DMatrix, ...] = ()
         self._session: Session | None = None
+        self._revising: Forest | None = None  # the trees that process_type="update" works through
         self.evals_result: dict[str, dict[str, list[Any]]] = {}
 
     @property
@@ -78,12 +84,21 @@ class BoosterState:
 
     def _replace_model(self, model: Model) -> None:
         self._snapshot = Snapshot.of(model)
-        self._session = None
+        self._session = self._revising = None
 
     def _trained(self) -> Snapshot:
         if self._snapshot is None:
             raise XGBoostError("This Booster has no model yet. Train it, or call load_model.")
         return self._snapshot
+
+    def _as_in_training(self) -> Self:
+        """With the trees that the next round drops adding nothing."""
+        if self._snapshot is None or not drops_trees(self._params):
+            return self
+        twin, forest = copy.copy(self), self.model.forest
+        factors = np.where(dropped_trees(self._params, forest), 0.0, 1.0)
+        twin._replace_model(replace(self.model, forest=scaled(forest, factors)))
+        return twin
 
     def _set_values(self, values: dict[str, Any]) -> None:
         self._values, self._params = values, Params(**values)

@@ -59,6 +59,7 @@ class Updating(Predicting):
             self._snapshot.model if self._snapshot else None,
             custom_objective=custom_objective,
             planned_rounds=planned_rounds,
+            revising=self._revising,
         )
         if effective_verbosity(params.verbosity) >= 2:
             print(f"Training on {session.trainer.backend.name}.")
@@ -66,7 +67,7 @@ class Updating(Predicting):
         self._snapshot = Snapshot.of(
             without_estimator(replace(session.start, attributes=attributes))
         )
-        self._session = session
+        self._session, self._revising = session, session.trainer.revising
         return session
 
     def advance(self, session: Session, etas: Sequence[float], obj: Objective | None) -> Rounds:
@@ -82,7 +83,7 @@ class Updating(Predicting):
         return self._append(session, session.boost(grad, hess, eta))
 
     def _append(self, session: Session, rounds: Rounds) -> Rounds:
-        self._snapshot = self._trained().with_rounds(rounds.forest)
+        self._snapshot = self._trained().with_rounds(rounds.forest, rounds.earlier)
         self._session = session
         return rounds
 
@@ -115,7 +116,7 @@ class Updating(Predicting):
 
     def reset(self) -> Self:
         """Free the data that training holds on to."""
-        self._session, self._cache = None, ()
+        self._session, self._revising, self._cache = None, None, ()
         return self
 
     def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:

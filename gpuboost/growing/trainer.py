@@ -1,22 +1,27 @@
 """Rounds of boosting on one back end, with the state that they carry from one to the next."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from gpuboost.backends import arrays, choose_backend
+from gpuboost.backends.interface import Backend, Rows
 from gpuboost.backends.records import CLOCK
+from gpuboost.backends.sampling import Sample
 from gpuboost.backends.workspace import MOST_ROUNDS_AT_ONCE
 from gpuboost.data.dataset import Dataset
 from gpuboost.errors import XGBoostError
 from gpuboost.formulas.fixed_point import HESSIAN, LARGEST, N_STATISTICS, NOT_FINITE
-from gpuboost.growing.grower import grow_round
+from gpuboost.growing.dart import Dropout, drops_trees
+from gpuboost.growing.grower import collect_trees, grow_round
 from gpuboost.growing.methods import METHODS, Setting
 from gpuboost.growing.planning import make_plan
+from gpuboost.growing.rescoring import Rescored
 from gpuboost.growing.start import start
+from gpuboost.growing.updaters import Reviser, with_updater_settled
 from gpuboost.metrics.scorer import Scorer
 from gpuboost.model.forest import Forest
 from gpuboost.model.model import Model
@@ -31,9 +36,16 @@ _BATCH_SECONDS = 0.1  # how long progress reports and Ctrl-C may wait
 class Rounds:
     forest: Forest  # the new trees only
     scores: np.ndarray  # (rounds, evaluation sets, metrics)
+    earlier: Forest | None = None  # all the trees before these, if the rounds rescaled them
 
 
 class Trainer:
+    """Adds rounds to `model`.
+
+    With process_type="update" they are the rounds of `revising`, revised. Unless that is given,
+    it is the model's own forest, and the model starts again with none.
+    """
+
     def __init__(
         self,
         params: Params,
@@ -43,12 +55,22 @@ class Trainer:
         *,
         custom_objective: bool = False,
         planned_rounds: int = 100,
+        revising: Forest | None = None,
+        backend: Backend | None = None,
     ) -> None:
+        params = with_updater_settled(params)
+        self.revising = revising if params.process_type == "update" else None
+        if params.process_type == "update" and revising is None:
+            if model is None:
+                raise XGBoostError(
+                    "process_type='update' needs a model to revise: pass xgb_model=."
+                )
+            self.revising, model = model.forest, replace(model, forest=Forest())
         self.params, self._train, self._evals = params, train, evals
         features = train.features
         work = features.n_rows * features.schema.n_features * max(params.num_class, 1)
         device = METHODS[params.tree_method].device(params)
-        self.backend = choose_backend(
+        self.backend = backend or choose_backend(
             device, params.nthread, work=work * planned_rounds, data=features.resident
         )
         self._objective = None if custom_objective else objective_for(params)
@@ -86,6 +108,24 @@ class Trainer:
         self._derivatives = self._objective and self._objective.bind(
             backend, params, train, self._rows, self._clock
         )
+        self._prepare_trees(followers, rows_of)
+
+    def _prepare_trees(self, followers: list[Dataset], rows_of: dict[Dataset, Rows]) -> None:
+        backend, params, train, plan = self.backend, self.params, self._train, self._plan
+        self._reviser, self._dropout, self._sample = None, None, None
+        if self.revising is not None:
+            for data in rows_of:
+                data.features.check_can_follow(self.revising)
+            revised = [Rescored(backend, *pair) for pair in rows_of.items()]
+            self._reviser = Reviser(backend, params, plan, self.revising, revised)
+            return
+        if drops_trees(params):
+            rescored = {data: Rescored(backend, data, rows) for data, rows in rows_of.items()}
+            evaluated = [rescored[data] for data in dict.fromkeys(self._evals)]
+            n_new = plan["n_parallel"] * (1 if plan["is_vector"] else plan["n_outputs"])
+            self._dropout = Dropout(params, self.model.forest, n_new, rescored[train], evaluated)
+        if plan["is_presampled"]:
+            self._sample = Sample(backend, plan, self._clock, params.subsample)
         setting = Setting(
             backend, self._plan, params.max_bin, train, followers, self._clock, self._etas
         )
@@ -93,11 +133,9 @@ class Trainer:
 
     def run(self, n_rounds: int, eta: Sequence[float] | None = None) -> Rounds:
         """Run from 1 to `n_rounds` rounds: as many as take about a tenth of a second."""
-        backend, method = self.backend, self._method
-        is_eager = method.reads_gradients or not self._derivatives or self._derivatives.is_eager
-        can_replay = not is_eager and method.builder.n_steps is not None
+        backend, can_replay = self.backend, self._can_replay()
         if can_replay and not any(scorer.is_eager for scorer in self._scorers):
-            n_rounds = min(n_rounds, self._batch_size, method.builder.capacity)
+            n_rounds = min(n_rounds, self._batch_size, self._method.builder.capacity)
         else:
             n_rounds = 1
         with backend.active():
@@ -112,6 +150,11 @@ class Trainer:
             rounds = self._collect(n_rounds)
         self._batch_size = max(1, int(n_rounds * _BATCH_SECONDS / (perf_counter() - began)))
         return rounds
+
+    def _can_replay(self) -> bool:
+        if self._reviser or self._dropout or not self._derivatives or self._derivatives.is_eager:
+            return False
+        return not self._method.reads_gradients and self._method.builder.n_steps is not None
 
     def boost(self, grad: Any, hess: Any, eta: float | None = None) -> Rounds:
         """Run one round on the caller's gradients."""
@@ -135,26 +178,55 @@ class Trainer:
         data = self._train if index is None else self._evals[index]
         rows = self._rows if index is None else self._scorers[index].rows
         with self.backend.active():
+            if self._dropout and rows is self._rows:
+                self._dropout.restore()
             out = transformed(self.backend, self.model, rows, output_margin)
             return beside(data.features, self.backend, out)
 
+    def training_margins(self) -> Any:
+        """The margins that the next round's gradients are taken at: without its dropped trees."""
+        with self.backend.active():
+            if self._dropout:
+                self._dropout.leave_out()
+            out = transformed(self.backend, self.model, self._rows, True)
+            return beside(self._train.features, self.backend, out)
+
     def _begin(self, etas: Sequence[float]) -> None:
         self.backend.write(self._clock, np.array([(self._round, 0)], CLOCK))
-        per_tree = np.array(etas, np.float64) / self.params.num_parallel_tree
+        self._eta = etas[0]
+        weight = self._dropout.weights(self._eta)[1] if self._dropout else 1
+        per_tree = np.array(etas, np.float64) / self.params.num_parallel_tree * weight
         self.backend.write(self._etas[: len(etas)], per_tree)
 
     def _enqueue_round(self) -> None:
         assert self._derivatives, "a custom objective's rounds go through boost()"
+        if self._dropout:
+            self._dropout.leave_out()
         self._derivatives.enqueue(self._gradients, self._statistics)
         self._enqueue_trees()
 
-    def _enqueue_trees(self) -> None:
+    def _gradients_for(self, parallel: int) -> tuple[Any, Any]:
+        sample = self._sample
+        if sample is None:
+            return self._gradients, self._statistics
+        self.backend.draw_sample(sample, self._gradients, parallel)
+        self.backend.describe(sample.gradients, sample.statistics)
+        return sample.gradients, sample.statistics
+
+    def _grow(self) -> None:
         method = self._method
         method.adapt(self._gradients)
         scores = [rows.scores for rows in self._follower_rows]
         followers = list(zip(method.tables, scores, strict=True))
-        inputs = self._gradients, self._statistics, self._rows.scores
-        grow_round(method.builder, self._plan, *inputs, followers)
+        grow_round(method.builder, self._plan, self._gradients_for, self._rows.scores, followers)
+
+    def _enqueue_trees(self) -> None:
+        if self._dropout:
+            self._dropout.rescale(self._eta)
+        if self._reviser:
+            self._reviser.revise(self._round, self._eta, self._gradients, self._statistics)
+        else:
+            self._grow()
         for scorer, part in zip(self._scorers, self._parts[1:], strict=True):
             scorer.enqueue(self._record[part])
         self.backend.end_round(self._clock, self._record, self._log)
@@ -168,7 +240,12 @@ class Trainer:
         scores = np.empty((n_rounds, len(self._scorers), len(self.metric_names)))
         for place, (scorer, part) in enumerate(zip(self._scorers, self._parts[1:], strict=True)):
             scores[:, place] = scorer.read(log[:, part])
-        return Rounds(self._method.builder.collect(n_rounds), scores)
+        if self._reviser:
+            return Rounds(self._reviser.revised, scores)
+        forest, earlier = collect_trees(self._method.builder, self._plan, n_rounds), None
+        if self._dropout:
+            earlier, forest = self._dropout.keep(forest, self._eta)
+        return Rounds(forest, scores, earlier)
 
     def _not_finite(self, round_number: int) -> XGBoostError:
         rows = np.flatnonzero(~np.isfinite(self.backend.download(self._gradients)).all(axis=(0, 1)))

@@ -72,6 +72,13 @@ class Folds:
         for fold in self.cvfolds:
             fold.bst.reset()
 
+    def bookmark(self) -> list[Any]:
+        return [fold.bst.bookmark() for fold in self.cvfolds]
+
+    def rewind(self, bookmarks: list[Any]) -> Self:
+        pairs = zip(self.cvfolds, bookmarks, strict=True)
+        return type(self)([replace(fold, bst=fold.bst.rewind(mark)) for fold, mark in pairs])
+
     def __getitem__(self, rounds: slice) -> Self:
         return type(self)([replace(fold, bst=fold.bst[rounds]) for fold in self.cvfolds])
 

@@ -8,7 +8,9 @@ from gpuboost.booster.booster import ModelSource
 from gpuboost.booster.session import Metric, Objective
 from gpuboost.booster.updating import Evals, named_evals
 from gpuboost.callback import EvalsLog, TrainingCallback
+from gpuboost.config import warn
 from gpuboost.data.dmatrix import DMatrix
+from gpuboost.growing.updaters import check_rounds_to_revise
 from gpuboost.params import Params, ParamsLike
 from gpuboost.training.job import read_job
 from gpuboost.training.loop import run_rounds
@@ -62,7 +64,17 @@ def train(
     # Where an earlier model was trained has no bearing on where this one is.
     booster = Booster({"device": Params.device, **job.params}, model_file=xgb_model)
     task = Task(job, dtrain, named_evals(evals))
-    start = task.open(booster).start
+    session = task.open(booster)
+    start, revising = session.start, session.trainer.revising
+    del session  # the booster frees it when training ends
+    if revising is not None:
+        check_rounds_to_revise(job.n_rounds, revising)
+        if job.n_rounds < revising.n_rounds:
+            warn(
+                f"process_type='update' keeps only the rounds that it revisits: {job.n_rounds} of "
+                f"{revising.n_rounds}. Pass num_boost_round={revising.n_rounds} to keep them all.",
+                booster.params.verbosity,
+            )
     log = EvalsLog()
     log.maximises = task.maximises
     log.is_training_data = lambda name: task.is_training_data(name, start)
