@@ -1,7 +1,7 @@
 """Everything that a model file holds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,11 @@ class Model:
     needs_base_margin: bool = False
     float64_output: bool = False  # float32 would lose the spread of the labels
     from_xgboost: bool = False
+
+    def __post_init__(self) -> None:
+        if self.schema is not None and self.schema.absent_is_missing != self.from_xgboost:
+            schema = replace(self.schema, absent_is_missing=self.from_xgboost)
+            object.__setattr__(self, "schema", schema)
 
     @property
     def n_outputs(self) -> int:
