@@ -69,8 +69,8 @@ class Layout:
             tiles.append((self._place(self.members[first : first + 1], 2), 2, first, 1, True))
         self.tiles = np.array(tiles, TILE)
         if len(small) <= _MOST_FEATURES_COPIED:
-            for feature in small:
-                self._place(feature[None], 1)
+            for column in small[:, None]:
+                self._place(column, 1)
 
     def _place(self, group: np.ndarray, stride: int) -> int:
         offset = self.n_bytes

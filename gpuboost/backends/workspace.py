@@ -40,7 +40,7 @@ _SHAPES: Shapes = {
     "saved_sets": (np.uint32, ("capacity", "round_size", "max_nodes", "set_words")),
     "saved_sizes": (np.int32, ("capacity", "round_size")),
 }
-_CONSTANTS = {
+_CONSTANTS: dict[str, Any] = {
     "clock": records.CLOCK,
     "etas": np.float64,
     "cuts": np.float64,
@@ -182,7 +182,7 @@ class Workspace:
         if self.n_steps is None and self.plan["order"] == records.NEWEST_FIRST:
             order = _number_by_level(nodes, sizes.ravel())
             nodes, places = nodes.take(order), places[order]
-        categories = np.zeros(0, np.int32)
+        categories = np.zeros(0, np.intp)
         if self.numbers["set_words"]:
             sets = download("saved_sets").reshape(-1, self.numbers["set_words"])
             chosen = sets[places[nodes["n_categories"] > 0]].view(np.uint8)

@@ -21,8 +21,6 @@ from gpuboost.backends.sparse import SparseBins, SparseMatrix
 
 
 class CpuBackend(Runtime):
-    name = "cpu"
-
     pick_quantiles = binning.pick_quantiles
     assign_bins = binning.assign_bins
     assign_sparse_bins = sparse_values.assign_sparse_bins
@@ -40,10 +38,11 @@ class CpuBackend(Runtime):
         run(self, forest, values, *args)
 
     def tree_builder(self, plan: Plan, bins: Any, *args: Any) -> TreeBuilder:
+        kind: type[builder.Builder]
         kind = vector.VectorBuilder if plan["is_vector"] else builder.Builder
         if isinstance(bins, SparseBins):
             kind = sparse.SparseVectorBuilder if plan["is_vector"] else sparse.SparseBuilder
         return kind(self, plan, bins, *args)
 
-    def exact_builder(self, *args: object) -> TreeBuilder:
-        return exact.ExactBuilder(self, *args)  # type: ignore[arg-type]
+    def exact_builder(self, *args: Any) -> TreeBuilder:
+        return exact.ExactBuilder(self, *args)

@@ -29,9 +29,8 @@ BinsBundle = Annotated[Any, BINS]
 RowsBundle = Annotated[Any, ROWS]
 
 # A function that only kernels call.
-helper: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(
-    error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+_UNWRAPPED: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+helper: Callable[[Any], Callable[..., Any]] = numba.njit(error_model="numpy", **_UNWRAPPED)
 
 _compiling = threading.RLock()
 

@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from gpuboost.backends.cpu.lowering import Pointer
 from gpuboost.backends.layout import TILE_WIDTH
+
+# Callers leave out the first argument, which numba's own annotations do not say.
+intrinsic: Any = extending.intrinsic
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _BYTES = ir.IntType(8).as_pointer()

@@ -40,7 +40,7 @@ class Pointer(types.Type):
 class BundlePointer(types.Type):
     def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
-        super().__init__(f"Bundle({bundle.name}, {len(bundle.dtype)})")
+        super().__init__(f"Bundle({bundle.name}, {bundle.dtype.itemsize})")
 
 
 register_model(Pointer)(models.OpaqueModel)
@@ -101,7 +101,7 @@ def _field_type(bundle: Bundle, field: str) -> Any:
 class _BundleFields(templates.AttributeTemplate):
     key = BundlePointer
 
-    def generic_resolve(self, kind: BundlePointer, field: str) -> Any:
+    def generic_resolve(self, kind: BundlePointer, field: str) -> Any:  # type: ignore[override]
         return _field_type(kind.bundle, field)
 
 

@@ -15,6 +15,8 @@ from gpuboost.backends.host import HostMemory
 class Runtime(HostMemory):
     """One caller's queue. Concurrent callers each make their own."""
 
+    name = "cpu"
+
     def __init__(self, n_threads: int) -> None:
         self.n_threads = min(n_threads, team.MOST_THREADS) or team.default_threads()
         self._forget()

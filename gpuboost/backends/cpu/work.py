@@ -38,7 +38,7 @@ Work = Annotated[Any, WORK]
 
 
 @helper
-def unpack(pair: int) -> tuple[int, int]:
+def unpack(pair: int) -> tuple[Any, Any]:
     hess = np.int64(np.int32(pair))
     return (pair - hess) >> 32, hess
 
@@ -49,7 +49,7 @@ def span_of(work: Work, tree: int, node: int, shard: int) -> Any:
 
 
 @helper
-def built_side(job: Any) -> int:
+def built_side(job: Any) -> Any:
     """Which child's histogram is built from its rows: the one with fewer."""
     return np.int64(job.parent != NONE and job.right_rows < job.left_rows)
 

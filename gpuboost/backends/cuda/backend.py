@@ -36,6 +36,7 @@ class CudaBackend(Runtime):
         run(self, forest, values, *args)
 
     def tree_builder(self, plan: Plan, bins: Any, *args: Any) -> TreeBuilder:
+        kind: type[builder.Builder]
         kind = vector.VectorBuilder if plan["is_vector"] else builder.Builder
         if isinstance(bins, SparseBins):
             kind = sparse.SparseVectorBuilder if plan["is_vector"] else sparse.SparseBuilder

@@ -55,7 +55,7 @@ class Builder:
             tree.open.sort(key=lambda node: -node.gain)  # stable, so the oldest wins a tie
             count = min(count, 1)
         tree.just_split, tree.open = tree.open[:count], tree.open[count:]
-        children = []
+        children: list[Node] = []
         for node in tree.just_split:
             node.left = len(tree.nodes) + len(children)
             children += self._children(node)

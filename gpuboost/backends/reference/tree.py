@@ -73,6 +73,6 @@ class Tree:
         if plan.groups is None or node.depth == 0:
             return features
         path = list(node.path_features)
-        allowed = plan.groups[plan.groups[:, path].all(axis=1)].any(axis=0)
+        allowed = plan.groups[plan.groups[:, path].all(axis=1)].sum(axis=0) > 0
         allowed[path] = True
         return features[allowed[features]]
