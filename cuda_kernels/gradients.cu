@@ -11,7 +11,7 @@ extern "C" __global__ void __launch_bounds__(256, 2) gradients(
     const Rows rows, float* __restrict__ out, long long* statistics) {
   Exponents of_grads, of_hessians;
   for (long long i = grid_thread(); i < rows.n_rows; i += grid_size()) {
-    const Row row(rows, i);
+    Row row(rows, i);
     for (int output = 0; output < rows.n_outputs; ++output) {
       const auto [grad, hess] = row.evaluate(output);
       out[2 * output * rows.n_rows + i] = grad;

@@ -12,7 +12,7 @@ extern "C" __global__ void __launch_bounds__(256) total(
   for (int i = threadIdx.x; i < TOTAL_SIZE * 64; i += blockDim.x) halves[i] = 0;
   __syncthreads();
   for (long long i = grid_thread(); i < rows.n_rows; i += grid_size()) {
-    const Row row(rows, i);
+    Row row(rows, i);
     for (int output = first_output; output < end_output; ++output) {
       const auto [bucket, term] = bucket_term(row.evaluate(output));
       atomicAdd(halves + bucket * 64 + lane_id(), (int)(term & 0xffff));

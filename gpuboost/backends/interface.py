@@ -15,6 +15,7 @@ from gpuboost.model.forest import Forest
 from gpuboost.model.packed import PackedForest
 
 if TYPE_CHECKING:
+    from gpuboost.backends.queries import Queries
     from gpuboost.backends.sampling import Sample
 
 
@@ -128,6 +129,17 @@ class Backend(Memory, Protocol):
         self, formula: Formula, rows: Rows, option: float, outputs: range, buckets: Any
     ) -> None:
         """Add the formula's value at each cell of `outputs` to an exact total."""
+
+    def average(self, buckets: Any, settings: Any) -> None:
+        """Turn each output's exact total into its MEAN among `settings`, leaving zeros."""
+
+    def rank(self, queries: "Queries", scores: Any) -> None:
+        """Sort `queries.keys` within each query, by falling float32 `scores`."""
+
+    def sum_pairs(
+        self, formula: Formula, queries: "Queries", scores: Any, clock: Any, out: Any
+    ) -> None:
+        """After `rank`, fill float32 (2, rows) `out` with each row's sums over its pairs."""
 
     def transform(self, formula: Formula, rows: Rows, out: Any) -> None:
         """Fill (rows, the first outputs) `out`, float32 or float64, with the formula's values."""

@@ -15,6 +15,16 @@ _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 # Adding this rounds to a whole number, and leaves that number in the low bits.
 _ROUNDER = 1.5 * 2.0**52
 _ROUNDER_BITS = 0x4338000000000000
+LOG_ROOT_TAU = 0.9189385332046728
+# (1 + z) times Mills' ratio, interpolated at the Chebyshev points of (z - 5) / (z + 5).
+_MILLS = (
+    *(1.1568486282916404, -0.22948753825241117, 0.07778159890998174, 0.025072179350109844),
+    *(-0.06617760188510145, 0.06150504453982125, -0.038026580711156735, 0.016348244773206164),
+    *(-0.004201350353172175, 1.946007445483321e-05, 0.0004572219940699697),
+    *(-0.00013416503490285928, -2.5121092145733808e-05, 2.2339426600915936e-05),
+    *(1.5882910196928116e-07, -2.884035085217974e-06, 1.1467475107767515e-07),
+    2.5050071093978153e-07,
+)
 
 
 def larger(a: Any, b: Any) -> Any:
@@ -40,6 +50,12 @@ def _polynomial(x: F64, coefficients: Sequence[float]) -> F64:
 @Formula
 def power_of_two(exponent: I64) -> F64:
     return ((exponent + 1023) << 52).view(np.float64)
+
+
+@Formula
+def nearest_integer(x: F64) -> I64:
+    """For sizes below 2⁵¹. Unlike a cast, it vectorises on any CPU."""
+    return (x + _ROUNDER).view(np.int64) - _ROUNDER_BITS
 
 
 @Formula
@@ -70,6 +86,47 @@ def log(x: F64) -> F64:
 @Formula
 def sigmoid(x: F64) -> F64:
     return 1.0 / (1.0 + exp(-x))
+
+
+@Formula
+def log1p(x: F64) -> F64:
+    """log(1 + x), mended by what rounding the sum lost."""
+    whole = 1.0 + x
+    return log(whole) + np.where((whole > 0.0) & (x < 1.0), (x - (whole - 1.0)) / whole, 0.0)
+
+
+@Formula
+def expm1(x: F64) -> F64:
+    series = x * _polynomial(x, [1 / factorial(n) for n in range(1, 9)])
+    return np.where(np.abs(x) < 0.0625, series, exp(x) - 1.0)
+
+
+@Formula
+def softplus(x: F64) -> F64:
+    return larger(x, 0.0) + log1p(exp(-np.abs(x)))
+
+
+@Formula
+def tanh(x: F64) -> F64:
+    excess = expm1(-2.0 * np.abs(x))
+    size = excess / (excess + 2.0)
+    return np.where(x > 0.0, -size, size)
+
+
+@Formula
+def log_factorial(x: F64) -> F64:
+    """log Γ(x + 1) for x ≥ 0, within 1e-11: Stirling's series, eight steps further up."""
+    z, steps = x + 9.0, x + 1.0
+    for step in range(2, 9):
+        steps = steps * (x + float(step))
+    series = _polynomial(1.0 / (z * z), [1 / 12, -1 / 360, 1 / 1260, -1 / 1680]) / z
+    return (z - 0.5) * log(z) - z + LOG_ROOT_TAU + series - log(steps)
+
+
+@Formula
+def mills_ratio(z: F64) -> F64:
+    """The normal distribution's tail beyond z ≥ 0 over its density there, within 1e-12."""
+    return _polynomial((z - 5.0) / (z + 5.0), _MILLS) / (1.0 + z)
 
 
 @Formula

@@ -90,6 +90,13 @@ def bucket_term(x: F64) -> tuple[I64, I64]:
     return bucket, np.where(fits, np.where(bits < 0, -size, size), 1)
 
 
+@Formula
+def bucket_value(bucket: I64, count: I64) -> F64:
+    """What one bucket adds to `total_of`."""
+    value = count.astype(np.float64) * power_of_two(8 * bucket + (_LEAST_EXPONENT - 23))
+    return np.where((bucket == N_BUCKETS) & (count != 0), np.inf, value)
+
+
 def total_of(buckets: np.ndarray) -> np.ndarray:
     """The totals that the last axis holds, added from the least bucket up."""
     exponents = 8 * np.arange(N_BUCKETS, dtype=np.int32) + _LEAST_EXPONENT - 23

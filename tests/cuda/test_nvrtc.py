@@ -7,7 +7,7 @@ import pytest
 
 from gpuboost.backends.cuda.runtime import COMPILE_OPTIONS
 from gpuboost.backends.cuda.source import source
-from gpuboost.formulas import links
+from gpuboost.formulas import links, pairs
 from gpuboost.metrics.means import MEANS, weighted_term
 from gpuboost.objectives import OBJECTIVES
 from tests.cuda.real_cupy import ask
@@ -16,6 +16,7 @@ ARCHITECTURES = [75, 80, 86, 89, 90, 100, 120]
 FILES = sorted(file.name for file in files("cuda_kernels").iterdir() if file.name.endswith(".cu"))
 # The files that are compiled around a formula. Softmax comes first: it needs most registers.
 FORMULAS = {
+    "pairs.cu": [pairs.derivatives(swap, True, True) for swap in pairs.SWAPS.values()],
     "gradients.cu": [OBJECTIVES[name].gradient for name in ("multi:softprob", *OBJECTIVES)],
     "totals.cu": [
         weighted_term(MEANS["mlogloss"], links.SOFTMAX),

@@ -9,6 +9,7 @@ from gpuboost.backends.cpu import (
     exact,
     leaf_sums,
     predict,
+    ranking,
     sampling,
     sparse,
     sparse_values,
@@ -27,6 +28,9 @@ class CpuBackend(Runtime):
     gradients = cells.gradients
     describe = cells.describe
     total = cells.total
+    average = cells.average
+    rank = ranking.rank
+    sum_pairs = ranking.sum_pairs
     transform = cells.transform
     end_round = cells.end_round
     draw_sample = sampling.draw_sample

@@ -4,18 +4,35 @@ A task takes a span of rows in blocks, and fills one array for each field of a C
 formula's own loop has no branches.
 """
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
+from numba.extending import overload
 
 from gpuboost.backends.bundles import pack_rows
-from gpuboost.backends.cpu.compiling import Bytes, Float32s, Float64s, Int64s, Kernel, helper
-from gpuboost.backends.cpu.compiling import RowsBundle
+from gpuboost.backends.cpu.compiling import (
+    Bytes,
+    Float32s,
+    Float64s,
+    Int64s,
+    Kernel,
+    RowsBundle,
+    helper,
+)
 from gpuboost.backends.cpu.intrinsics import atomic_add, atomic_max, is_null, retyped, stack
 from gpuboost.backends.cpu.runtime import Runtime
 from gpuboost.backends.interface import Rows
 from gpuboost.backends.records import CLOCK
-from gpuboost.formulas.cells import reads_whole_row
+from gpuboost.formulas.cells import (
+    MEAN,
+    N_SETTINGS,
+    SETTING,
+    TOTAL_WEIGHT,
+    UNIT,
+    chain_gap,
+    reads_whole_row,
+)
 from gpuboost.formulas.elementary import exp
 from gpuboost.formulas.fixed_point import (
     EXPONENT_SUM,
@@ -24,13 +41,17 @@ from gpuboost.formulas.fixed_point import (
     NONZERO,
     TOTAL_SIZE,
     bucket_term,
+    bucket_value,
     exponent_field,
 )
 from gpuboost.formulas.tracer import Formula
 
 FORMULA: Any = None  # see Kernel.using
 _BLOCK = 512
-_MARGIN, _LABEL, _WEIGHT, _PEAK, _MASS, _WINNER, _FIELDS = range(0, 7 * _BLOCK, _BLOCK)
+_MARGIN, _LABEL, _WEIGHT, _PEAK, _MASS, _WINNER = range(0, 6 * _BLOCK, _BLOCK)
+_FIRST, _SECOND, _SETTING, _UNIT, _MEAN = range(6 * _BLOCK, 11 * _BLOCK, _BLOCK)
+_RANKED, _RANKED_OUTPUT, _NEXT, _NEXT_OUTPUT = range(11 * _BLOCK, 15 * _BLOCK, _BLOCK)
+_CHAINED, _FIELDS = 15 * _BLOCK, 16 * _BLOCK
 _BUCKET_COPIES = 4  # so that equal neighbours do not wait on one sum
 _BUCKETS = _BUCKET_COPIES * TOTAL_SIZE
 
@@ -81,10 +102,73 @@ def _load_rows(rows: RowsBundle, whole_row: int, first: int, n: int, cell: Float
             cell[_MASS + i] += exp(cell[_MARGIN + i] - cell[_PEAK + i])
 
 
+def _loader(*fields: str) -> Callable[[Callable[..., None]], Any]:
+    """The function runs, and is compiled, only for a formula that reads one of `fields`."""
+
+    def decorate(load: Any) -> Any:
+        def skip(formula, rows, output, first, n, cell):  # type: ignore[no-untyped-def]
+            return None
+
+        def choose(formula, rows, output, first, n, cell):  # type: ignore[no-untyped-def]
+            return skip if formula.typing_key.used_inputs.isdisjoint(fields) else load
+
+        overload(load, strict=False)(choose)
+        return load
+
+    return decorate
+
+
+@_loader("first", "second", "setting", "unit", "mean")
+def _load_given(
+    formula: Any, rows: RowsBundle, output: int, first: int, n: int, cell: Float64s
+) -> None:
+    if not is_null(rows.pair):
+        for i in range(n):
+            cell[_FIRST + i] = rows.pair[first + i]
+            cell[_SECOND + i] = rows.pair[rows.n_rows + first + i]
+    if not is_null(rows.settings):
+        own = rows.settings + output * N_SETTINGS
+        setting, unit, mean = own[SETTING], own[UNIT], own[MEAN]
+        for i in range(n):
+            cell[_SETTING + i], cell[_UNIT + i], cell[_MEAN + i] = setting, unit, mean
+
+
+@_loader("chained")
+def _load_chained(
+    formula: Any, rows: RowsBundle, output: int, first: int, n: int, cell: Float64s
+) -> None:
+    for i in range(n):
+        margin = cell[_MARGIN + i]
+        cell[_CHAINED + i] = cell[_CHAINED + i] + chain_gap(margin) if output else margin
+
+
+@_loader("ranked")
+def _load_ranked(
+    formula: Any, rows: RowsBundle, output: int, first: int, n: int, cell: Float64s
+) -> None:
+    """Select the least (margin, output) that lies beyond the one selected last."""
+    for i in range(n):
+        cell[_NEXT + i], cell[_NEXT_OUTPUT + i] = np.inf, 0.0
+        if output == 0:
+            cell[_RANKED + i], cell[_RANKED_OUTPUT + i] = -np.inf, -1.0
+    for other in range(rows.n_outputs):
+        _load_output(rows, other, first, n, cell)
+        for i in range(n):
+            margin, last = cell[_MARGIN + i], cell[_RANKED + i]
+            beyond = (margin > last) | ((margin == last) & (other > cell[_RANKED_OUTPUT + i]))
+            is_next = beyond & (margin < cell[_NEXT + i])
+            cell[_NEXT + i] = margin if is_next else cell[_NEXT + i]
+            cell[_NEXT_OUTPUT + i] = np.float64(other) if is_next else cell[_NEXT_OUTPUT + i]
+    for i in range(n):
+        cell[_RANKED + i], cell[_RANKED_OUTPUT + i] = cell[_NEXT + i], cell[_NEXT_OUTPUT + i]
+    _load_output(rows, output, first, n, cell)
+
+
 @helper
 def _cell(cell: Float64s, output: int, option: float) -> Any:
     own = cell[_MARGIN], cell[_LABEL], cell[_WEIGHT], np.float64(output), option
-    return own + (cell[_PEAK], cell[_MASS], cell[_WINNER])  # noqa: RUF005 (numba cannot splice)
+    of_row = cell[_PEAK], cell[_MASS], cell[_WINNER], cell[_FIRST], cell[_SECOND]
+    return own + of_row + (cell[_SETTING], cell[_UNIT], cell[_MEAN], cell[_RANKED], cell[_CHAINED])
 
 
 @Kernel
@@ -98,6 +182,9 @@ def _gradients(
         for output in range(rows.n_outputs):
             if rows.n_outputs > 1:
                 _load_output(rows, output, first, n, cell)
+            _load_given(FORMULA, rows, output, first, n, cell)
+            _load_chained(FORMULA, rows, output, first, n, cell)
+            _load_ranked(FORMULA, rows, output, first, n, cell)
             grad = gradients + (2 * output * rows.n_rows + first)
             hess = grad + rows.n_rows
             for i in range(n):
@@ -142,6 +229,9 @@ def _total(
         for output in range(first_output, end_output):
             if rows.n_outputs > 1:
                 _load_output(rows, output, first, n, cell)
+            _load_given(FORMULA, rows, output, first, n, cell)
+            _load_chained(FORMULA, rows, output, first, n, cell)
+            _load_ranked(FORMULA, rows, output, first, n, cell)
             for i in range(n):
                 places[i], terms[i] = bucket_term(FORMULA(*_cell(cell + i, output, rows.option)))
             for i in range(n):
@@ -149,6 +239,15 @@ def _total(
     for i in range(_BUCKETS):
         if sums[i]:
             atomic_add(buckets + i // _BUCKET_COPIES, sums[i])
+
+
+@Kernel
+def _average(task: int, thread: int, buckets: Int64s, settings: Float64s) -> None:
+    own, total = buckets + task * TOTAL_SIZE, 0.0
+    for bucket in range(TOTAL_SIZE):
+        total += bucket_value(bucket, own[bucket])
+        own[bucket] = 0
+    settings[task * N_SETTINGS + MEAN] = total / settings[task * N_SETTINGS + TOTAL_WEIGHT]
 
 
 @Kernel
@@ -169,6 +268,9 @@ def _transform(
         for output in range(width):
             if rows.n_outputs > 1:
                 _load_output(rows, output, first, n, cell)
+            _load_given(FORMULA, rows, output, first, n, cell)
+            _load_chained(FORMULA, rows, output, first, n, cell)
+            _load_ranked(FORMULA, rows, output, first, n, cell)
             for i in range(n):
                 values[i] = FORMULA(*_cell(cell + i, output, rows.option))
             for i in range(n):
@@ -226,6 +328,10 @@ def total(
     buckets: np.ndarray,
 ) -> None:
     _launch(runtime, _total, formula, rows, option, outputs.start, outputs.stop, buckets)
+
+
+def average(runtime: Runtime, buckets: np.ndarray, settings: np.ndarray) -> None:
+    runtime.launch(_average, len(settings), buckets, settings)
 
 
 def transform(runtime: Runtime, formula: Formula, rows: Rows, out: np.ndarray) -> None:

@@ -8,6 +8,7 @@ from gpuboost.backends.cuda import (
     cells,
     leaf_sums,
     predict,
+    ranking,
     sampling,
     sparse,
     vector,
@@ -25,6 +26,9 @@ class CudaBackend(Runtime):
     gradients = cells.gradients
     describe = cells.describe
     total = cells.total
+    average = cells.average
+    rank = ranking.rank
+    sum_pairs = ranking.sum_pairs
     transform = cells.transform
     end_round = cells.end_round
     draw_sample = sampling.draw_sample

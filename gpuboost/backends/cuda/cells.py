@@ -49,6 +49,11 @@ def total(
     runtime.launch(source("totals.cu", formula), "total", grid, THREADS, *args)
 
 
+def average(runtime: Runtime, buckets: Any, settings: Any) -> None:
+    grid = (len(settings),)
+    runtime.launch(source("averages.cu"), "average", grid, 96, buckets, settings)
+
+
 def transform(runtime: Runtime, formula: Formula, rows: Rows, out: Any) -> None:
     grid = (striding_blocks(runtime, out.shape[0]),)
     args = pack_rows(runtime.address, rows), out, out.shape[1], int(out.itemsize == 8)

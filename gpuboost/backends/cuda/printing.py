@@ -74,6 +74,11 @@ def function(formula: Formula, name: str) -> str:
         struct = f"struct {returned} {{ {fields} }};\n"
     inputs = ", ".join(f"{_SCALARS[t.name]} in_{arg}" for arg, t in formula.inputs.items())
     body = " ".join([*lines, f"return {returned if struct else ''}{{{', '.join(results)}}};"])
+    if name == "cell_formula":  # so that a kernel prepares only what this one reads
+        struct += "".join(
+            f"constexpr bool READS_{arg.upper()} = {int(arg in formula.used_inputs)};"
+            for arg in formula.inputs
+        )
     return f"{struct}__device__ __forceinline__ {returned} {name}({inputs}) {{ {body} }}"
 
 

@@ -8,8 +8,19 @@ import numpy as np
 
 from gpuboost.backends import bundles, forks, layout, records, workspace
 from gpuboost.backends.cuda import printing, shapes
+from gpuboost.backends.queries import QUERIES
 from gpuboost.backends.sampling import SAMPLE
-from gpuboost.formulas import elementary, fixed_point, gain, random, sampling, shapley, vector
+from gpuboost.formulas import (
+    cells,
+    elementary,
+    fixed_point,
+    gain,
+    pairs,
+    random,
+    sampling,
+    shapley,
+    vector,
+)
 from gpuboost.formulas.cells import reads_whole_row
 from gpuboost.formulas.tracer import Formula
 
@@ -32,6 +43,8 @@ def _shared_header() -> str:
         sampling,
         shapley,
         vector,
+        cells,
+        pairs,
     ):
         for name, value in vars(module).items():
             if name.isupper() and not name.startswith("_") and type(value) is int:
@@ -44,6 +57,7 @@ def _shared_header() -> str:
         bundles.BINS,
         bundles.ROWS,
         SAMPLE,
+        QUERIES,
         shapes.WORK,
         shapes.FOREST,
         forks.FORKS,

@@ -14,6 +14,7 @@ from gpuboost.backends.reference import (
     exact,
     leaf_sums,
     predict,
+    ranking,
     sampling,
     sparse,
     vector,
@@ -30,6 +31,9 @@ class ReferenceBackend(HostMemory):
     gradients = staticmethod(cells.gradients)
     describe = staticmethod(cells.describe)
     total = staticmethod(cells.total)
+    average = staticmethod(cells.average)
+    rank = staticmethod(ranking.rank)
+    sum_pairs = staticmethod(ranking.sum_pairs)
     transform = staticmethod(cells.transform)
     end_round = staticmethod(cells.end_round)
     draw_sample = staticmethod(sampling.draw_sample)
