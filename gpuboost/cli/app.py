@@ -197,6 +197,9 @@ def predict_command(
     keep: Annotated[
         list[str] | None, _columns("Copy a column to the output, such as an identifier.")
     ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add each feature's SHAP value, and the bias.")
+    ] = False,
     device: Device = None,
     missing: Missing = None,
     decimal: Decimal = None,
@@ -209,12 +212,13 @@ def predict_command(
 
     Columns are found by name and read as they were in training; others are ignored. The column
     `prediction` holds the value or the class, and `probability_LABEL` the chance of each class.
+    With `--explain`, `shap_FEATURE` holds what each feature adds to `bias` to give the margin.
 
     `gpuboost predict churn.json customers.csv --output risk.csv --keep customerID`
     """
     layout = Layout(delimiter, skip_rows, encoding)
     notation = Notation(tuple(missing or ()), (), decimal, date_format)
-    predicting.run(model, file, output, keep or (), device, layout, notation)
+    predicting.run(model, file, output, keep or (), explain, device, layout, notation)
 
 
 @app.command("doctor")

@@ -23,6 +23,7 @@ def run(
     path: Path,
     output: Path,
     keep: Sequence[str],
+    explain: bool,
     device: str | None,
     layout: Layout,
     notation: Notation,
@@ -49,9 +50,16 @@ def run(
         }
         progress.update(step, description="Predicting")
         results = _results(model, booster.inplace_predict(table, strict_shape=True), model_path)
+        if explain:
+            progress.update(step, description="Explaining")
+            values = booster.predict(table, pred_contribs=True, strict_shape=True)
+            results |= _explanations(model, names, values, model_path)
         progress.update(step, description="Writing")
         write_predictions(file, kept, results, output)
     terminal.say("Wrote", f"{terminal.count(file.n_rows, 'row')} to {output}")
+    if explain and model.objective.startswith("binary:") and model.n_outputs == 1:
+        positive = _classes(model, 2, model_path)[1]
+        terminal.note(f"Positive SHAP values speak for the class {positive!r}.")
 
 
 def _training_file(model: Model, model_path: Path) -> dict[str, Any]:
@@ -103,6 +111,13 @@ def _read_feature(
     return cells.numbers(column)
 
 
+def _classes(model: Model, n_classes: int, path: Path) -> list[Any]:
+    classes = model.metadata.get("classes", list(range(n_classes)))
+    if not isinstance(classes, list) or len(classes) != n_classes:
+        raise XGBoostError(f"{path} is damaged: it does not have a label for each of its classes.")
+    return classes
+
+
 def _results(model: Model, predicted: np.ndarray, path: Path) -> dict[str, np.ndarray | Labels]:
     is_multi = model.objective.startswith("multi:")
     if not is_multi and model.n_outputs > 1:
@@ -110,9 +125,7 @@ def _results(model: Model, predicted: np.ndarray, path: Path) -> dict[str, np.nd
     if not is_multi and not model.objective.startswith("binary:"):
         return {"prediction": predicted[:, 0]}
     n_classes = model.n_outputs if is_multi else 2
-    classes = model.metadata.get("classes", list(range(n_classes)))
-    if not isinstance(classes, list) or len(classes) != n_classes:
-        raise XGBoostError(f"{path} is damaged: it does not have a label for each of its classes.")
+    classes = _classes(model, n_classes, path)
     if model.objective == "multi:softmax":
         return {"prediction": Labels(predicted[:, 0].astype(np.int32), classes)}
     if model.objective in ("binary:hinge", "binary:logitraw"):
@@ -122,3 +135,24 @@ def _results(model: Model, predicted: np.ndarray, path: Path) -> dict[str, np.nd
         "prediction": Labels(probabilities.argmax(axis=1), classes),
         **{f"probability_{label}": p for label, p in zip(classes, probabilities.T, strict=True)},
     }
+
+
+def _explanations(
+    model: Model, names: Sequence[str], values: np.ndarray, path: Path
+) -> dict[str, np.ndarray]:
+    """A column for each output and feature of (rows, outputs, features + 1) `values`."""
+    outputs: Sequence[Any] = range(model.n_outputs)
+    if model.objective.startswith("multi:"):
+        outputs = _classes(model, model.n_outputs, path)
+    columns = {}
+    for place, output in enumerate(outputs):
+        tag = f"_{output}" if len(outputs) > 1 else ""
+        headings = [*(f"shap{tag}_{name}" for name in names), f"bias{tag}"]
+        for heading, column in zip(headings, values[:, place].T, strict=True):
+            if heading in columns:
+                raise XGBoostError(
+                    f"Two pairs of a class and a feature would share the column {heading!r}. "
+                    "Rename the class or the feature, or explain this model in Python."
+                )
+            columns[heading] = column
+    return columns
