@@ -1,6 +1,7 @@
 """What a Booster holds: parameters, a model and its attributes."""
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
@@ -169,6 +170,18 @@ class BoosterState:
     def _parallel_trees(self) -> int:
         model = self.model
         return max(model.forest.n_trees // max(model.forest.n_rounds * model.n_outputs, 1), 1)
+
+    def _leaf_shape(self, rounds: tuple[int, int], n_trees: int) -> tuple[int, int, int]:
+        """(rounds, outputs, parallel trees); a tree with vector leaves counts as one output."""
+        forest = self.model.forest
+        is_vector = forest.is_vector[slice(*forest.round_ptr[list(rounds)])].any()
+        outputs = 1 if is_vector else self.model.n_outputs
+        shape = rounds[1] - rounds[0], outputs, self._parallel_trees()
+        if math.prod(shape) != n_trees:
+            raise XGBoostError(
+                "These rounds differ in their number of trees, so strict_shape cannot apply."
+            )
+        return shape
 
     def num_boosted_rounds(self) -> int:
         return self._snapshot.n_rounds if self._snapshot else 0

@@ -64,8 +64,13 @@ def _decode(raw: bytes, title: str) -> Model:
 
 def check_xgboost_can_run(model: Model, version: str = "3.2") -> None:
     """Raise unless XGBoost `version`, which computes in float32, would predict as `model` does."""
-    is_old = [int(part) for part in version.split(".")[:2]] < [3, 1]
-    if is_old and (model.schema.categories or len(np.unique(model.intercept)) > 1):
+    release = [int(part) for part in version.split(".")[:2]]
+    if release < [3, 2] and model.forest.is_vector.any():
+        raise XGBoostError(
+            f"XGBoost {version} cannot run this model: it keeps vector leaves in another form. "
+            "Upgrade XGBoost to 3.2 or later."
+        )
+    if release < [3, 1] and (model.schema.categories or len(np.unique(model.intercept)) > 1):
         raise XGBoostError(
             f"XGBoost {version} cannot run this model: it keeps neither category values nor an "
             "intercept for each output. Upgrade XGBoost to 3.1 or later."
