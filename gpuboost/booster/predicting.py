@@ -190,6 +190,8 @@ class Predicting(BoosterState):
     def _rounds(
         self, snapshot: Snapshot, iteration_range: IterationRange, ntree_limit: int | None
     ) -> tuple[int, int]:
+        if iteration_range is None and not ntree_limit:
+            return 0, snapshot.n_rounds
         try:
             begin, end = map(operator.index, (0, 0) if iteration_range is None else iteration_range)
         except (TypeError, ValueError):
