@@ -126,7 +126,8 @@ class ForkedForest:
 
     def _link(self) -> list[np.ndarray]:
         """Set each fork's parent and level, and list the forks of each level."""
-        levels, level = [], self.roots[self.roots != NO_FORK]
+        levels: list[np.ndarray] = []
+        level = self.roots[self.roots != NO_FORK]
         while len(level):
             self.forks["level"][level] = len(levels)
             levels.append(level)
@@ -243,6 +244,7 @@ class Explanation:
     def __init__(self, forest: ForkedForest, kind: str) -> None:
         self.kind = kind
         self.tree_of_walk, arrays = forest.descents() if kind == "approximate" else forest.integrals
+        self.pairs: np.ndarray
         self.pairs, of_pairs = forest.pairs() if kind == "interactions" else (np.zeros((0, 2)), {})
         # A last cell stays zero, for the features and pairs that have none.
         self.n_cells = len(forest.features) + len(self.pairs) + 1

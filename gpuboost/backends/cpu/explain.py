@@ -137,7 +137,7 @@ def _integrate(
     for w in range(first_walk, end_walk):
         walk = forest.walks[w]
         sums = all_sums + (tile * forest.n_outputs + walk.output) * forest.n_cells * TILE_ROWS
-        n_points, index, came_from = np.int64(walk.n_points), np.int64(walk.root), np.int64(NONE)
+        n_points, index, came_from = walk.n_points, walk.root, NONE
         for q in range(n_points):
             weight = spread(forest.weights[walk.first_weight + q])
             store(frames + (_POINTS + q * _POINT + _REACH), weight)
