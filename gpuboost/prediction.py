@@ -63,6 +63,13 @@ class Predictor:
     def _explainer(self) -> Explainer:
         return Explainer(self.model, self.packed)
 
+    @cached_property
+    def _listed(self) -> tuple[np.ndarray, PackedForest]:
+        """The trees that have leaves of their own: one with vector leaves counts once."""
+        forest = self.model.forest
+        packed = PackedForest(forest.listed()[0]) if forest.is_vector.any() else self.packed
+        return forest.listed_trees(), packed
+
     def _trees(self, rounds: tuple[int, int] | None) -> range:
         forest = self.model.forest
         begin, end = rounds or (0, forest.n_rounds)
@@ -97,8 +104,10 @@ class Predictor:
         backend = choose_backend(device, nthread, work=work, data=features.resident)
         with backend.active():
             if kind == "leaf":
+                listed, packed = self._listed
+                trees = range(*np.searchsorted(listed, [trees.start, trees.stop]))
                 out = backend.empty((features.n_rows, len(trees)), np.float32)
-                backend.predict(self.packed, self._values(backend, features), trees, None, out)
+                backend.predict(packed, self._values(backend, features), trees, None, out)
             else:
                 rows = self.rows(backend, Dataset(features, base_margin=base_margin), rounds)
                 out = transformed(backend, self.model, rows, kind == "margin")

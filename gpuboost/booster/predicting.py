@@ -45,8 +45,8 @@ class Predicting(BoosterState):
         """Predict for a DMatrix, or for anything that `inplace_predict` takes.
 
         Columns are matched by name, or by position with ``validate_features=False``.
-        `iteration_range` is half-open, and an end of 0 means all rounds. `training` matters
-        only to boosters that drop trees, so both values predict alike.
+        `iteration_range` is half-open, and an end of 0 means all rounds. With dropout,
+        `training` leaves out the trees that the next round drops.
 
         `pred_contribs` gives each feature's SHAP value and then the bias, which add up to the
         margin. `approx_contribs` makes them the changes in the mean along each row's own path,
@@ -65,7 +65,8 @@ class Predicting(BoosterState):
             kind = "interactions"
         elif explains:
             kind = "approximate" if approx_contribs else "exact"
-        return self._predict(
+        booster = self._as_in_training() if training else self
+        return booster._predict(
             data, kind, iteration_range, ntree_limit, None, validate_features, None, strict_shape
         )
 
@@ -136,8 +137,7 @@ class Predicting(BoosterState):
         if not strict_shape:
             return squeezed(result)
         if kind == "leaf":
-            shape = (rounds[1] - rounds[0], snapshot.base.n_outputs, self._parallel_trees())
-            return result.reshape(features.n_rows, *shape)
+            return result.reshape(features.n_rows, *self._leaf_shape(rounds, result.shape[1]))
         return result
 
     def _is_lone_row(self, snapshot: Snapshot, values: Any, kind: str) -> bool:
