@@ -18,6 +18,7 @@ from gpuboost.backends.cpu.runtime import Runtime
 from gpuboost.backends.layout import Bins
 
 _BLOCK = 256
+_ABREAST = 8  # searches that share the registers
 _SORTED_TOGETHER = 16  # a cache line of float32 from each row
 
 
@@ -106,10 +107,11 @@ def _assign(
     table_ptr: Int64s,
     has_missing: Bytes,
 ) -> None:
-    """Bin a block of rows. Each step of the search runs over the whole block, so it vectorises."""
+    """Bin a block of rows. Several searches run abreast, without branches."""
     first_row = task * _BLOCK
     n = min(_BLOCK, bins.n_rows - first_row)
     values, found = stack(np.float64, _BLOCK), stack(np.int64, _BLOCK)
+    own = stack(np.int64, _ABREAST)
     for t in range(bins.n_tiles):
         tile = bins.tiles[t]
         stride = tile.stride
@@ -121,13 +123,16 @@ def _assign(
             feature = bins.features[index]
             read_column(matrix, index, first_row, n, values)
             table = tables + table_ptr[index]
-            step = (table_ptr[index + 1] - table_ptr[index]) // 2
-            for i in range(n):
-                found[i] = 0
-            while step:
-                for i in range(n):
-                    found[i] += step if table[found[i] + step] <= values[i] else 0
-                step >>= 1
+            for group in range(0, n, _ABREAST):  # values past n are stale, and do no harm
+                step = (table_ptr[index + 1] - table_ptr[index]) // 2
+                for k in range(_ABREAST):
+                    own[k] = 0
+                while step:
+                    for k in range(_ABREAST):
+                        own[k] = 2 * own[k] + (table[(2 * own[k] + 1) * step] <= values[group + k])
+                    step >>= 1
+                for k in range(_ABREAST):
+                    found[group + k] = own[k]
             last, missing = feature.n_bins - 1, 0
             if feature.is_categorical:
                 for i in range(n):

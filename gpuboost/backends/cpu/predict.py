@@ -1,7 +1,7 @@
 """Rows through a packed forest.
 
-A task copies the columns that the forest uses for a block of rows. The block then descends
-each tree a level at a time, so that the rows' loads overlap and nothing branches.
+A task copies the columns that the forest uses for a block of rows. They then descend each
+tree several abreast, so that their loads overlap and nothing branches. Vector gathers are slower.
 """
 
 from typing import Annotated, Any
@@ -16,6 +16,7 @@ from gpuboost.backends.cpu.runtime import Runtime
 from gpuboost.model.packed import PACKED_TREE, STEP, PackedForest
 
 BLOCK = 64
+_ABREAST = 8  # rows whose nodes stay in registers
 _BLOCKS_PER_TASK = 4
 _ALWAYS_DESCENDED = 8  # levels; below these, stop once no row moves
 _FOREST = Bundle(
@@ -55,30 +56,36 @@ def descend_block(
     leaves: Float32s,
 ) -> None:
     """`block` is [the forest's column][row], for n rows from `first`."""
-    steps, nodes = forest.steps, stack(np.int64, BLOCK)
+    steps, own = forest.steps, stack(np.int64, _ABREAST)
+    nodes, reached = stack(np.int64, BLOCK), stack(np.float32, BLOCK)
     for t in range(first_tree, end_tree):
         tree = forest.trees[t]
-        for i in range(n):
-            nodes[i] = tree.root
-        for level in range(tree.depth):
-            if tree.has_sets:
-                for i in range(n):
-                    x = block[steps[nodes[i]].column * BLOCK + i]
-                    nodes[i] = _next_node(forest, nodes[i], x)
-            else:
-                for i in range(n):
-                    step = steps[nodes[i]]
-                    nodes[i] = step.left + (block[step.column * BLOCK + i] >= step.threshold)
-            if level >= _ALWAYS_DESCENDED:
-                moving = 0
-                for i in range(n):
-                    moving += steps[nodes[i]].left != nodes[i]
-                if not moving:
-                    break
+        for group in range(0, n, _ABREAST):  # rows past n hold stale values, and do no harm
+            values = block + group
+            for k in range(_ABREAST):
+                own[k] = tree.root
+            for level in range(tree.depth):
+                if tree.has_sets:
+                    for k in range(_ABREAST):
+                        x = values[np.int64(steps[own[k]].column) * BLOCK + k]
+                        own[k] = _next_node(forest, own[k], x)
+                else:
+                    for k in range(_ABREAST):
+                        step = steps[own[k]]
+                        x = values[np.int64(step.column) * BLOCK + k]
+                        own[k] = step.left + (x >= step.threshold)
+                if level >= _ALWAYS_DESCENDED:
+                    moving = 0
+                    for k in range(_ABREAST):
+                        moving |= steps[own[k]].left ^ own[k]
+                    if not moving:
+                        break
+            for k in range(_ABREAST):
+                nodes[group + k], reached[group + k] = own[k], forest.values[own[k]]
         if is_null(leaves):
             out = scores + (tree.output * n_rows + first)
             for i in range(n):
-                out[i] += forest.values[nodes[i]]
+                out[i] += reached[i]
         else:
             for i in range(n):
                 place = (first + i) * (end_tree - first_tree) + t - first_tree
