@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from benchmarks.tables import Table
 
-TRAINING_JOBS = ("fit", "frame", "cv")
+TREE_JOBS = ("constraints", "forest", "sampling", "dart", "refresh", "prune", "targets", "vector")
+TRAINING_JOBS = ("fit", "frame", "cv", *TREE_JOBS)
 PREDICTION_JOBS = ("predict", "row", "shap", "interactions")
 
 
@@ -41,6 +42,8 @@ FAMILIES = {
         Case("cv", Table(100_000, 28), 50, job="cv"),
         Case("exact", Table(50_000, 20), 30, tree_method="exact"),
         Case("approx", Table(100_000, 28), 30, tree_method="approx"),
+        *(Case(job, Table(100_000, 28), 50, job=job) for job in TREE_JOBS[:-2]),
+        *(Case(job, Table(100_000, 28, classes=0), 20, job=job) for job in TREE_JOBS[-2:]),
         Case("predict", _TALL, 100, job="predict"),
         Case("row", _SMALL, 100, job="row"),
         Case("shap", Table(100_000, 28), 100, job="shap"),
@@ -55,6 +58,9 @@ FAMILIES = {
         Case("predict", _HIGGS, 500, job="predict"),
         Case("shap", Table(1_000_000, 28), 500, job="shap"),
         Case("interactions", Table(1_000_000, 28), 500, job="interactions"),
+        Case("sampling", _HIGGS, 500, job="sampling"),
+        Case("dart", Table(1_000_000, 28), 200, job="dart"),
+        Case("vector", Table(1_000_000, 28, classes=0), 100, job="vector"),
         Case("epsilon", Table(400_000, 2_000), 500),
         Case("airline", Table(92_000_000, 13, integers=7), 500),
     ),

@@ -33,7 +33,7 @@ def _loss(library: Library, y: np.ndarray, predictions: Any) -> float:
     return held_out_loss(y, on_host, library.case.table.classes)
 
 
-def _training(
+def training(
     library: Library, method: str, x: Any, y: np.ndarray, loss: Callable[[Any], float]
 ) -> Job:
     brief = type(library)(replace(library.case, rounds=WARM_UP_ROUNDS))
@@ -49,7 +49,7 @@ def fit(library: Library, data: Split) -> Job:
     def loss(model: Any) -> float:
         return _loss(library, data.y_test, library.predict(model, data.x_test))
 
-    return _training(library, "fit", data.x, data.y, loss)
+    return training(library, "fit", data.x, data.y, loss)
 
 
 def frame(library: Library, data: Split) -> Job:
@@ -58,11 +58,11 @@ def frame(library: Library, data: Split) -> Job:
     def loss(model: Any) -> float:
         return _loss(library, data.y_test, model.predict_proba(test))
 
-    return _training(library, "fit_frame", train, data.y.astype(int), loss)
+    return training(library, "fit_frame", train, data.y.astype(int), loss)
 
 
 def cv(library: Library, data: Split) -> Job:
-    return _training(library, "cross_validate", data.x, data.y, float)
+    return training(library, "cross_validate", data.x, data.y, float)
 
 
 def predict(library: Library, data: Split) -> Job:

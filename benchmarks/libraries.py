@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.cases import Case
+from benchmarks.cases import TREE_JOBS, Case
 
 BINS = 255  # the most that every library takes
 LEARNING_RATE = 0.1
@@ -63,7 +63,7 @@ class Library(ABC):
 class Gpuboost(Library):
     module_name = "gpuboost"
     devices = ("cpu", "cuda")
-    jobs = (*Library.jobs, "cv", "shap", "interactions")
+    jobs = (*Library.jobs, "cv", "shap", "interactions", *TREE_JOBS)
     tree_methods = ("hist", "approx", "exact")
 
     def params(self) -> dict[str, Any]:

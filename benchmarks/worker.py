@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks import explanations, tables
+from benchmarks import explanations, jobs, tables, trees
 from benchmarks.cases import Case
-from benchmarks.jobs import JOBS
 from benchmarks.libraries import LIBRARIES
 
 SAMPLE_SECONDS = 0.02  # how often the parent reads this process's memory
+
+JOBS = jobs.JOBS | explanations.JOBS | trees.JOBS
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def work(order: Order) -> None:
         import cupy
 
         data = replace(data, x=cupy.asarray(data.x))
-    job = (JOBS | explanations.JOBS)[case.job](library, data)
+    job = JOBS[case.job](library, data)
 
     def run() -> Any:
         result = job.run()

@@ -1,4 +1,4 @@
-// leaf_sums.cu: the integer gradients of the rows in each leaf of a finished tree.
+// leaf_sums.cu: rows whose leaves in finished trees are known: their gradients, and their scores.
 //
 // Threads: x strides over the rows, at most ROWS_PER_FLUSH of them to a block.
 // Layout:  shared sums are [gradient, hessian][low, high half][node]. Later nodes, of which each
@@ -32,4 +32,32 @@ extern "C" __global__ void __launch_bounds__(256) sum_by_leaf(
     const long long sum = halves[i & 1][1][i >> 1] * (1LL << NARROW_BITS) + halves[i & 1][0][i >> 1];
     if (sum) atomic_add(sums + i, sum);
   }
+}
+
+// Threads: one per row, with the loads of a few trees in flight. The leaves are [tree][row], in
+// `bytes` or else in `floats`. Values are added in the table's order, as in prediction.
+extern "C" __global__ void __launch_bounds__(256) add_by_leaf(
+    const unsigned char* __restrict__ bytes, const float* __restrict__ floats, const long long* __restrict__ table,
+    long long n_trees, const float* __restrict__ values, float* __restrict__ scores, long long n_rows) {
+  constexpr int TOGETHER = 8;
+  const long long row = grid_thread();
+  if (row >= n_rows) return;
+  long long output = table[2];
+  float score = scores[output * n_rows + row];
+  for (long long first = 0; first < n_trees; first += TOGETHER) {
+    float reached[TOGETHER];
+#pragma unroll
+    for (int k = 0; k < TOGETHER; ++k) {
+      const long long *tree = table + 3 * min(first + k, n_trees - 1), cell = tree[0] * n_rows + row;
+      reached[k] = values[tree[1] + (bytes ? bytes[cell] : (int)floats[cell])];
+    }
+#pragma unroll
+    for (int k = 0; k < TOGETHER; ++k) {
+      if (first + k >= n_trees) break;
+      const long long own = table[3 * (first + k) + 2];
+      if (own != output) scores[output * n_rows + row] = score, output = own, score = scores[own * n_rows + row];
+      score += reached[k];
+    }
+  }
+  scores[output * n_rows + row] = score;
 }

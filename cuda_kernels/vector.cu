@@ -65,7 +65,7 @@ struct Tally {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) search_numeric_vectors(const Work work, Split* shared) {
+extern "C" __global__ void __launch_bounds__(256, 2) search_numeric_vectors(const Work work, Split* shared) {
   __shared__ long long scan[32];
   __shared__ Choice choices[32];
   const Search search(work, 0, blockIdx.y >> 1, blockIdx.y & 1);
@@ -98,7 +98,7 @@ extern "C" __global__ void __launch_bounds__(256) search_numeric_vectors(const W
 }
 
 // Candidate 0 sends every category right; candidate i + 1 category i, or output i's best set.
-extern "C" __global__ void __launch_bounds__(256) search_categorical_vectors(const Work work, Split* shared) {
+extern "C" __global__ void __launch_bounds__(256, 2) search_categorical_vectors(const Work work, Split* shared) {
   __shared__ Choice choices[32];
   const Search search(work, 0, blockIdx.y >> 1, blockIdx.y & 1);
   if (!search.exists) return;
@@ -145,7 +145,7 @@ __device__ __forceinline__ unsigned set_word(const Work& work, int index, int n_
 }
 
 // Threads: a block per new node, and a warp per output, which sums its side of the best split.
-extern "C" __global__ void __launch_bounds__(256) choose_vector_splits(const Work work, const Split* shared) {
+extern "C" __global__ void __launch_bounds__(256, 2) choose_vector_splits(const Work work, const Split* shared) {
   __shared__ Choice choices[32];
   if (!Search(work, 0, blockIdx.y >> 1, blockIdx.y & 1).exists) return;
   const Split* candidates = shared + blockIdx.y * work.n_features;

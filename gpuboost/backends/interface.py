@@ -153,6 +153,12 @@ class Backend(Memory, Protocol):
     def sum_by_leaf(self, leaves: Any, gradients: Any, statistics: Any, sums: Any) -> None:
         """Add one output's gradients, as wide integers, to the (nodes, 2) `sums` of `leaves`."""
 
+    def add_by_leaf(self, leaves: Any, table: Any, values: Any, scores: Any) -> None:
+        """For each (place, root, output) of `table`, add ``values[root + leaves[place]]``.
+
+        `leaves` is (places, rows), uint8 or float32.
+        """
+
     def tree_builder(self, plan: Plan, bins: Bins, clock: Any, etas: Any) -> TreeBuilder: ...
 
     def predict(

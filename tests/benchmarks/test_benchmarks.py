@@ -10,11 +10,10 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from benchmarks import report, tables
 from benchmarks.__main__ import main
 from benchmarks.cases import FAMILIES, select
-from benchmarks.jobs import JOBS
 from benchmarks.libraries import LIBRARIES
 from benchmarks.losses import held_out_loss
 from benchmarks.runner import peak_megabytes
-from benchmarks.worker import Order, work
+from benchmarks.worker import JOBS, Order, work
 
 TINY = ["--scale", "0.1", "--rounds", "5", "--min-seconds", "0", "--threads", "1"]
 

@@ -33,7 +33,9 @@ class Fit:
 
 
 def _assemble(trainer, batches):
-    forest = Forest.concatenate([trainer.model.forest, *(batch.forest for batch in batches)])
+    forest = trainer.model.forest
+    for batch in batches:
+        forest = Forest.concatenate([batch.earlier or forest, batch.forest])
     scores = np.concatenate([batch.scores for batch in batches])
     return Fit(replace(trainer.model, forest=forest), scores, trainer)
 

@@ -33,6 +33,7 @@ class CudaBackend(Runtime):
     end_round = cells.end_round
     draw_sample = sampling.draw_sample
     sum_by_leaf = leaf_sums.sum_by_leaf
+    add_by_leaf = leaf_sums.add_by_leaf
 
     def predict(self, forest: Any, values: Any, *args: Any) -> None:
         is_sparse = isinstance(values, SparseMatrix)

@@ -1,4 +1,4 @@
-"""The integer gradients of the rows in each leaf of a finished tree."""
+"""Rows whose leaves in finished trees are known: their gradients by leaf, and their scores."""
 
 from typing import Any
 
@@ -13,3 +13,9 @@ def sum_by_leaf(runtime: Runtime, leaves: Any, gradients: Any, statistics: Any, 
     blocks = max(striding_blocks(runtime, n_rows), -(-n_rows // ROWS_PER_FLUSH))
     args = leaves, gradients, statistics, n_rows, sums, sums.shape[0]
     runtime.launch(source("leaf_sums.cu"), "sum_by_leaf", (blocks,), THREADS, *args)
+
+
+def add_by_leaf(runtime: Runtime, leaves: Any, table: Any, values: Any, scores: Any) -> None:
+    n_rows, by_type = scores.shape[1], (leaves, None) if leaves.itemsize == 1 else (None, leaves)
+    args = *by_type, table, table.shape[0], values, scores, n_rows
+    runtime.launch(source("leaf_sums.cu"), "add_by_leaf", (-(-n_rows // THREADS),), THREADS, *args)

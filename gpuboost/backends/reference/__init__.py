@@ -38,6 +38,7 @@ class ReferenceBackend(HostMemory):
     end_round = staticmethod(cells.end_round)
     draw_sample = staticmethod(sampling.draw_sample)
     sum_by_leaf = staticmethod(leaf_sums.sum_by_leaf)
+    add_by_leaf = staticmethod(leaf_sums.add_by_leaf)
     exact_builder = staticmethod(exact.ExactBuilder)
 
     def predict(self, forest: Any, values: Any, *args: Any) -> None:
