@@ -34,6 +34,7 @@ def pytest_report_header():
 def _thread_order(request):
     """Each test shuffles threads its own way, and the same way when it is run alone."""
     card.order.seed(request.node.nodeid + os.environ.get("GPUBOOST_EMULATOR_SEED", ""))
+    card.busy_streams.clear()
 
 
 @pytest.fixture(scope="session")

@@ -8,14 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 from gpuboost.backends import arrays
 from gpuboost.config import warn
-from gpuboost.errors import DeviceError
+from gpuboost.errors import INSTALL_CUDA, DeviceError
 
 if TYPE_CHECKING:
     from gpuboost.backends.interface import Backend
 
 # Cells times rounds below which a CPU finishes before CUDA has started.
 WORK_WORTH_A_GPU = 10**9
-_INSTALL = "pip install 'gpuboost[cuda13]', or 'gpuboost[cuda12]' if nvidia-smi reports CUDA 12"
+_AFTER_A_FORK = "Start processes with the 'spawn' method."
+# By the name in a CUDA error.
+_REMEDIES = {
+    "cudaErrorInsufficientDriver": (
+        "Install or update the NVIDIA driver. If nvidia-smi reports CUDA 12, then "
+        "pip uninstall cupy-cuda13x, and pip install 'gpuboost[cuda12]'."
+    ),
+    "cudaErrorNoDevice": "See that nvidia-smi lists the card, and CUDA_VISIBLE_DEVICES allows it.",
+    "cudaErrorInitializationError": f"This process may be a fork. {_AFTER_A_FORK}",
+}
 
 # Higher layers add functions here that try a card before it is used, and name any fault.
 CARD_CHECKS: list[Callable[[Any], str | None]] = []
@@ -31,16 +40,17 @@ class CudaStatus:
 @cache
 def _probe_cuda() -> tuple[CudaStatus, int]:
     """The status, and the process that learnt it."""
-    remedy = f"Install CuPy: {_INSTALL}."
+    remedy = f"Install CuPy: {INSTALL_CUDA}."
     try:
         from gpuboost.backends.cuda import runtime
 
         remedy = "Install or update the NVIDIA driver, until nvidia-smi lists the card."
         cards = [runtime.Runtime(ordinal).card for ordinal in range(runtime.device_count())]
-        remedy = f"Install NVRTC: {_INSTALL}."
+        remedy = f"Install NVRTC: {INSTALL_CUDA}."
         runtime.versions()
     except Exception as error:  # CuPy reports a missing library under many types
         reason = " ".join(str(error).split())[:200]
+        remedy = _REMEDIES.get(reason.partition(":")[0], remedy)
         return CudaStatus([], f"CUDA is not usable ({reason}).", remedy), os.getpid()
     return CudaStatus(cards), os.getpid()
 
@@ -49,7 +59,7 @@ def cuda_status() -> CudaStatus:
     status, process = _probe_cuda()
     if status.cards and process != os.getpid():
         problem = "CUDA cannot be used in a process forked after it started."
-        return CudaStatus([], problem, "Start processes with the 'spawn' method.")
+        return CudaStatus([], problem, _AFTER_A_FORK)
     return status
 
 
@@ -80,7 +90,10 @@ def choose_backend(device: str, nthread: int = 0, *, work: int = 0, data: Any = 
     from gpuboost.backends.cuda.backend import CudaBackend
 
     backend = CudaBackend(ordinal)
-    fault = next(filter(None, (check(backend) for check in CARD_CHECKS)), None)
+    try:
+        fault = next(filter(None, (check(backend) for check in CARD_CHECKS)), None)
+    except DeviceError as error:
+        fault = str(error)
     if fault is None:
         return backend
     if not may_fall_back:

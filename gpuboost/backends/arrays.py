@@ -1,5 +1,6 @@
 """Telling host arrays from device arrays, without importing CuPy until one turns up."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -34,4 +35,17 @@ def namespace(array: Any) -> Any:
 
 
 def to_host(array: Any) -> np.ndarray:
-    return adopt(array).get() if is_device_array(array) else np.asarray(array)
+    if not is_device_array(array):
+        return np.asarray(array)
+    from gpuboost.backends.cuda import runtime
+
+    return runtime.to_host(runtime.adopt(array))
+
+
+def device_of(array: Any) -> AbstractContextManager[None]:
+    """Compute on the card that holds an adopted `array`, which need not be the current one."""
+    if not is_device_array(array):
+        return nullcontext()
+    from gpuboost.backends.cuda import runtime
+
+    return runtime.Runtime(array.device.id).active()

@@ -267,5 +267,6 @@ class Explanation:
         """The FORKS bundle in a back end's memory."""
         if memory.name not in self._copies:
             arrays = {k: v if v is None else memory.upload(v) for k, v in self.arrays.items()}
+            memory.wait()
             self._copies[memory.name] = FORKS.pack(memory.address, **arrays, **self.numbers)
         return self._copies[memory.name]

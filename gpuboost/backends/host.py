@@ -16,6 +16,9 @@ class HostMemory:
     def settle(self) -> None:
         """Nothing is queued unless a subclass queues it."""
 
+    def wait(self) -> None:
+        """Uploads are never queued."""
+
     def readable(self, values: Any) -> Any:
         return to_host(values) if is_device_array(values) else values
 

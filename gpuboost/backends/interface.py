@@ -60,6 +60,9 @@ class Memory(Protocol):
     def readable(self, values: Any) -> Any:
         """The user's host or device matrix, moved only if this back end cannot read it there."""
 
+    def wait(self) -> None:
+        """Finish the uploads so far, so that other threads may use them."""
+
     def settle(self) -> None:
         """Order the queued work before any use of `xp` functions."""
 

@@ -13,10 +13,14 @@ from types import SimpleNamespace
 import pytest
 
 
-def ask(question, *arguments):
-    """Call the function named `question` below, in another process."""
+def require_cupy():
     if PathFinder.find_spec("cupy") is None:
         pytest.skip("needs CuPy and NVRTC, though no GPU: install the cuda12 or cuda13 extra")
+
+
+def ask(question, *arguments):
+    """Call the function named `question` below, in another process."""
+    require_cupy()
     command = [sys.executable, __file__, question]
     done = subprocess.run(command, input=json.dumps(arguments), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gpuboost.errors import DeviceError
 from tests.emulator import EmulatorError, cupyx
 
 pytestmark = pytest.mark.usefixtures("emulator")
@@ -177,7 +178,7 @@ def test_the_opt_in_reaches_the_cards_limit_and_no_further(runtime):
     array = runtime.zeros(1, np.int32)
     runtime.launch(SOURCE, "same_store", (1,), 1, array, shared_bytes=64 * 1024)
     assert array.get() == 1
-    with pytest.raises(EmulatorError, match="65537 bytes of shared memory"):
+    with pytest.raises(DeviceError, match="65,537 are needed"):
         runtime.launch(SOURCE, "same_store", (1,), 1, array, shared_bytes=64 * 1024 + 1)
 
 

@@ -55,6 +55,7 @@ class ndarray:
             raise ValueError(f"Shape mismatch. Old shape: {self.shape}, new shape: {arr.shape}")
         if not self.flags.forc:
             raise RuntimeError("Cannot set to non-contiguous array")
+        card.note_work()
         card.counters.bytes_to_device += self.nbytes
         self._values[...] = arr
         if isinstance(_owner(arr), Pinned):
@@ -144,6 +145,7 @@ def compute(function, *args, **kwargs):
         result = function(*_unwrap(args), **{name: _unwrap(x) for name, x in kwargs.items()})
     if "out" in kwargs or result is None or not _is_view(result):
         card.refuse_in_capture("an array operation")
+        card.note_work()
         card.counters.array_operations += 1
     for given in (*args, kwargs.get("out")):
         if isinstance(given, ndarray) and given._values is result:

@@ -50,6 +50,7 @@ class Card:
         self.counters = Counters()
         self.thread = _PerThread()
         self.copies_in_flight = []
+        self.busy_streams = set()  # on a card, their work might not have run yet
         self.order = random.Random(int(os.environ.get("GPUBOOST_EMULATOR_SEED", "0")))
 
     @contextmanager
@@ -69,9 +70,20 @@ class Card:
         """Wait for `copies` from pinned memory, or for everything."""
         self.refuse_in_capture("synchronisation")
         self.counters.synchronisations += 1
+        if copies is None:
+            self.busy_streams.discard(self.current_stream())
         for copy in [c for c in self.copies_in_flight if copies is None or c in copies]:
             self.copies_in_flight.remove(copy)
             copy.finish()
+
+    def current_stream(self):
+        return self.thread.stream.ptr if self.thread.stream else 0
+
+    def note_work(self):
+        """The product keeps to one stream at a time, since nothing orders two of them."""
+        if self.busy_streams - {self.current_stream()}:
+            raise EmulatorError("work is queued while another stream's is unfinished")
+        self.busy_streams.add(self.current_stream())
 
     def enqueue(self, work, counter, stream=None):
         """Do `work` now, or record it if its stream is being captured."""
@@ -80,6 +92,7 @@ class Card:
             capturing.recorded.append(work)
             return
         self.refuse_in_capture("work on another stream")
+        self.note_work()
         setattr(self.counters, counter, getattr(self.counters, counter) + 1)
         work()
 

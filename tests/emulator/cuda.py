@@ -5,10 +5,15 @@ from types import SimpleNamespace
 from tests.emulator import memory
 from tests.emulator.card import MAX_THREADS, SHARED_BYTES_WITHOUT_OPT_IN, EmulatorError, card
 
-__all__ = ["Device", "Event", "Graph", "Stream", "get_current_stream", "memory", "nvrtc", "runtime"]
+__all__ = ["Device", "Event", "Graph", "Stream", "compiler", "get_current_stream", "memory"]
+__all__ += ["nvrtc", "runtime"]
 
 
 class CUDARuntimeError(RuntimeError):
+    pass
+
+
+class CompileException(Exception):
     pass
 
 
@@ -47,13 +52,14 @@ class Graph:
 
     def launch(self, stream=None):
         card.refuse_in_capture("graph launch")
+        card.note_work()
         card.counters.graph_launches += 1
         for node in self._nodes:
             node()
 
 
 class Stream:
-    """Work runs as it is enqueued, so streams matter only to capture."""
+    """Work runs as it is enqueued, but counts as unfinished until its stream is waited for."""
 
     def __init__(self, null=False, non_blocking=False):
         self.ptr = 0 if null else id(self)
@@ -68,7 +74,11 @@ class Stream:
         card.thread.stream = self._outer.pop()
 
     def synchronize(self):
-        card.synchronise()
+        """Waiting for an idle stream takes no time, and is not counted."""
+        card.refuse_in_capture("synchronisation")
+        if self.ptr in card.busy_streams:
+            with self:
+                card.synchronise()
 
     def record(self, event=None):
         event = event or Event()
@@ -129,4 +139,5 @@ runtime = SimpleNamespace(
     getDeviceProperties=_properties,
     memGetInfo=lambda: (card.total_bytes - card.used_bytes, card.total_bytes),
 )
+compiler = SimpleNamespace(CompileException=CompileException)
 nvrtc = SimpleNamespace(getVersion=lambda: (12, 0))

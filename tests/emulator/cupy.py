@@ -1,6 +1,7 @@
 """The stand-in ``cupy`` namespace: a subset of CuPy's, with NumPy doing the work."""
 
 import builtins
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from tests.emulator.arrays import DLPACK_CUDA, Capsule, compute, flushing, ndarr
 from tests.emulator.card import card
 from tests.emulator.kernels import RawKernel, RawModule
 
-__all__ = ["RawKernel", "RawModule", "cuda", "from_dlpack", "ndarray"]
+__all__ = ["RawKernel", "RawModule", "cuda", "from_dlpack", "get_default_memory_pool", "ndarray"]
 __all__ += ["argsort", "array", "asarray", "asnumpy", "empty", "empty_like", "sort"]
 __version__ = "0+emulator"
 
@@ -94,6 +95,11 @@ def argsort(a, axis=-1, kind=None):
     if kind not in (None, "stable"):
         raise ValueError("kind can only be None or 'stable'")
     return _offer(np.argsort)(a, axis, kind="stable")
+
+
+def get_default_memory_pool():
+    """Memory goes back to the card with its last array, so no block is ever kept."""
+    return SimpleNamespace(free_all_blocks=lambda: None)
 
 
 def from_dlpack(array):

@@ -29,6 +29,7 @@ def _place(runtime: Runtime, forest: PackedForest, dtype: np.dtype) -> Packed:
     )
     hosts = vars(forest) | {"steps": steps}
     arrays = {name: runtime.upload(hosts[name]) for name in FOREST.arrays}
+    runtime.wait()
     return FOREST.pack(runtime.address, **arrays, n_columns=len(forest.columns))
 
 

@@ -1,8 +1,10 @@
 """Memory, launches and graphs on one GPU: the only module that imports CuPy.
 
-All work goes on the caller's current stream, so it is ordered with the caller's own.
+All work goes on the caller's current stream, so it is ordered with the caller's own. It has
+finished when `active` ends, so its inputs and results may then pass to any other stream.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -13,13 +15,16 @@ import cupyx
 import numpy as np
 
 from gpuboost.backends.bundles import Packed
-from gpuboost.errors import DeviceError
+from gpuboost.errors import INSTALL_CUDA, DeviceError, DeviceMemoryError
 
 # Contracting a multiply and an add would round differently from the other back ends.
 COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
 
 # For logic written once over NumPy's and CuPy's common functions.
 xp = cupy
+
+_OUT_OF_MEMORY = 2  # as a status of the runtime and of the driver
+_opting_in = threading.Lock()
 
 
 def device_count() -> int:
@@ -36,7 +41,27 @@ def versions() -> dict[str, Any]:
 
 def adopt(array: Any) -> Any:
     """View any DLPack device array as a CuPy array, without a copy."""
-    return array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
+    adopted = array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
+    # A misaligned load would end every use of the card by this process.
+    if any(offset % adopted.itemsize for offset in (adopted.data.ptr, *adopted.strides)):
+        raise DeviceError(
+            f"The device array is not aligned to its {adopted.itemsize}-byte items. Copy its "
+            "bytes to an array of their own first."
+        )
+    return adopted
+
+
+def to_host(array: Any) -> np.ndarray:
+    """`get` copies on the current card's stream, which must be that of the array's card."""
+    with array.device:
+        host: np.ndarray = array.get()
+    return host
+
+
+def release_memory(ordinal: int) -> None:
+    """Give the blocks that CuPy keeps for reuse back to the card."""
+    with cupy.cuda.Device(ordinal):
+        cupy.get_default_memory_pool().free_all_blocks()
 
 
 class Runtime:
@@ -57,11 +82,22 @@ class Runtime:
         try:
             with cupy.cuda.Device(self.ordinal):
                 yield
-        except cupy.cuda.memory.OutOfMemoryError as error:
-            raise DeviceError(
-                f"{self.card} is out of memory. {error} Use fewer rows or columns, a lower "
-                "max_bin or max_depth, or device='cpu', which gives the same model."
+                self.wait()
+        except (cupy.cuda.memory.OutOfMemoryError, RuntimeError) as error:
+            # Contexts, modules, graphs and pinned buffers do not come from CuPy's pool.
+            if isinstance(error, RuntimeError) and not _is_out_of_memory(error):
+                raise
+            raise DeviceMemoryError(
+                f"{self.card} has too little free memory, of {self.total_bytes:,} bytes in all. "
+                f"{str(error).rstrip('.')}. Free what other programs hold, or use fewer rows or "
+                "columns, a lower max_bin or max_depth, or device='cpu', which gives the same "
+                "model.",
+                lambda: release_memory(self.ordinal),
             ) from None
+
+    def wait(self) -> None:
+        """Finish the work so far: before another thread, on its own stream, may see its results."""
+        cupy.cuda.get_current_stream().synchronize()
 
     def settle(self) -> None:
         """Kernels and CuPy's functions share a stream, so they are already in order."""
@@ -72,7 +108,7 @@ class Runtime:
     def readable(self, values: Any) -> Any:
         """Host values stay there, to be streamed; those on another card come by the host."""
         elsewhere = isinstance(values, cupy.ndarray) and values.device.id != self.ordinal
-        return values.get() if elsewhere else values
+        return to_host(values) if elsewhere else values
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
         """CuPy has no record types, so a record becomes a last axis of bytes."""
@@ -161,7 +197,27 @@ def _module(ordinal: int, source: str) -> Any:
 
 @cache
 def _kernel(ordinal: int, source: str, name: str, shared_bytes: int) -> Any:
-    kernel = _module(ordinal, source).get_function(name)
-    if shared_bytes > kernel.max_dynamic_shared_size_bytes:
-        kernel.max_dynamic_shared_size_bytes = shared_bytes
+    card = Runtime(ordinal)
+    if shared_bytes > card.shared_bytes:
+        raise DeviceError(
+            f"{card.card} has {card.shared_bytes:,} bytes of shared memory a block, and "
+            f"{shared_bytes:,} are needed. Use a card of compute capability 7.5 or later."
+        )
+    try:
+        kernel = _module(ordinal, source).get_function(name)
+    except (RuntimeError, cupy.cuda.compiler.CompileException) as error:
+        if _is_out_of_memory(error):
+            raise
+        raise DeviceError(
+            f"The CUDA kernels cannot be built for {card.card} ({str(error)[:400].strip()}). They "
+            "need NVRTC, the CUDA headers, and a driver and a card that this CUDA supports: "
+            f"{INSTALL_CUDA}."
+        ) from error
+    with _opting_in:  # the limit is the function's, whichever launch set it, so it only rises
+        if shared_bytes > kernel.max_dynamic_shared_size_bytes:
+            kernel.max_dynamic_shared_size_bytes = shared_bytes
     return kernel
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    return getattr(error, "status", None) == _OUT_OF_MEMORY
