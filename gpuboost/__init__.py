@@ -8,10 +8,12 @@ if TYPE_CHECKING:
     from gpuboost.config import config_context, get_config, set_config
     from gpuboost.core import Booster, DMatrix, QuantileDMatrix
     from gpuboost.errors import DeviceError, XGBoostError
+    from gpuboost.formulas.loss import loss
     from gpuboost.plotting import plot_importance, plot_learning_curve, plot_tree, to_graphviz
     from gpuboost.sklearn import (
         XGBClassifier,
         XGBModel,
+        XGBRanker,
         XGBRegressor,
         XGBRFClassifier,
         XGBRFRegressor,
@@ -29,12 +31,14 @@ __all__ = [
     "XGBModel",
     "XGBRFClassifier",
     "XGBRFRegressor",
+    "XGBRanker",
     "XGBRegressor",
     "XGBoostError",
     "callback",
     "config_context",
     "cv",
     "get_config",
+    "loss",
     "plot_importance",
     "plot_learning_curve",
     "plot_tree",
@@ -49,8 +53,16 @@ _NAMES_BY_MODULE = {
     "config": ("config_context", "get_config", "set_config"),
     "core": ("Booster", "DMatrix", "QuantileDMatrix"),
     "errors": ("DeviceError", "XGBoostError"),
+    "formulas.loss": ("loss",),
     "plotting": ("plot_importance", "plot_learning_curve", "plot_tree", "to_graphviz"),
-    "sklearn": ("XGBClassifier", "XGBModel", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor"),
+    "sklearn": (
+        "XGBClassifier",
+        "XGBModel",
+        "XGBRanker",
+        "XGBRegressor",
+        "XGBRFClassifier",
+        "XGBRFRegressor",
+    ),
     "training": ("cv", "train"),
 }
 
@@ -65,4 +77,6 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*__all__, *_NAMES_BY_MODULE, "__version__"})
+    return sorted(
+        {*__all__, *(name for name in _NAMES_BY_MODULE if "." not in name), "__version__"}
+    )

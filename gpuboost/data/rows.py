@@ -1,5 +1,6 @@
 """A dataset's labels, weights and margins in a back end's memory."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from gpuboost.backends.interface import Backend, Rows
 from gpuboost.data.dataset import Dataset
 from gpuboost.errors import XGBoostError
+from gpuboost.formulas.cells import N_SETTINGS, SETTING, TOTAL_WEIGHT, UNIT
 from gpuboost.formulas.fixed_point import TOTAL_SIZE, total_of
 from gpuboost.formulas.tracer import Formula
 
@@ -41,6 +43,15 @@ def place_rows(backend: Backend, data: Dataset, intercept: np.ndarray) -> Rows:
         _by_output(backend, data.label, _label_type(data.label)),
         _by_output(backend, data.weight, np.float64),
     )
+
+
+def with_settings(
+    backend: Backend, rows: Rows, setting: Any, unit: Any = 1.0, total_weight: Any = 1.0
+) -> Rows:
+    """Each argument is a number, or one for each output."""
+    settings = np.zeros((rows.scores.shape[0], N_SETTINGS))
+    settings[:, SETTING], settings[:, UNIT], settings[:, TOTAL_WEIGHT] = setting, unit, total_weight
+    return replace(rows, settings=backend.upload(settings))
 
 
 def totals(

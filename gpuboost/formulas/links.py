@@ -1,13 +1,14 @@
 """How each of XGBoost's objectives turns a margin into a prediction, and back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from gpuboost.formulas.cells import Cell, cell_formula
-from gpuboost.formulas.elementary import exp, log, sigmoid
+from gpuboost.formulas.cells import LEAST_GAP, Cell, cell_formula, chain_gap
+from gpuboost.formulas.elementary import exp, expm1, log, sigmoid
 from gpuboost.formulas.fixed_point import to_float32
 from gpuboost.formulas.tracer import F64, Formula
 
@@ -33,20 +34,31 @@ class Link:
         return cell_formula(lambda cell: to_float32(self.predict(cell)).astype(np.float64))
 
 
+def _chain(margins: np.ndarray) -> np.ndarray:
+    return np.cumsum([margins[0], *chain_gap(margins[1:])])
+
+
+def _unchain(predictions: np.ndarray) -> np.ndarray:
+    excess = np.maximum(np.diff(predictions) - LEAST_GAP, LEAST_GAP)
+    return np.array([predictions[0], *(excess + log(-expm1(-excess)))])
+
+
 IDENTITY = Link(lambda cell: cell.margin)
 LOGIT = Link(lambda cell: sigmoid(cell.margin), lambda p: log(p) - log(1.0 - p), sigmoid)
 LOG = Link(lambda cell: exp(cell.margin), log, exp)
 SIGN = Link(lambda cell: np.where(cell.margin > 0.0, 1.0, 0.0))
 SOFTMAX = Link(lambda cell: exp(cell.margin - cell.peak) / cell.mass)
 ARGMAX = Link(lambda cell: cell.winner)
+SORTED = Link(lambda cell: cell.ranked)
+CHAIN = Link(lambda cell: cell.chained, _unchain, _chain)
 
 OBJECTIVE_LINKS = {
     "reg:squarederror": IDENTITY,
     "reg:squaredlogerror": IDENTITY,
     "reg:pseudohubererror": IDENTITY,
     "reg:absoluteerror": IDENTITY,
-    "reg:quantileerror": IDENTITY,
-    "reg:expectileerror": IDENTITY,
+    "reg:quantileerror": SORTED,
+    "reg:expectileerror": CHAIN,
     "reg:logistic": LOGIT,
     "reg:gamma": LOG,
     "reg:tweedie": LOG,
@@ -62,6 +74,14 @@ OBJECTIVE_LINKS = {
     "rank:map": IDENTITY,
     "rank:pairwise": IDENTITY,
 }
+
+
+def link_of(objective: str, params: Mapping[str, Any]) -> Link:
+    """Older XGBoost trains quantiles in any order, and sorting would mix up such a model's."""
+    link = OBJECTIVE_LINKS[objective]
+    if link is SORTED and (np.diff(np.ravel(params.get("quantile_alpha") or 0)) < 0).any():
+        return IDENTITY
+    return link
 
 
 def to_margin(objective: str, base_score: np.ndarray) -> np.ndarray:

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from gpuboost.backends.interface import Backend, Rows
+from gpuboost.config import warn
 from gpuboost.data.dataset import Dataset
 from gpuboost.data.rows import place_rows
 from gpuboost.errors import XGBoostError
-from gpuboost.formulas.links import OBJECTIVE_LINKS
 from gpuboost.formulas.random import FEATURE_BITS
+from gpuboost.metrics import get_metric
 from gpuboost.model.forest import Forest
 from gpuboost.model.model import Model
 from gpuboost.objectives import Objective, get_objective
-from gpuboost.objectives.intercept import fit_intercept, given_intercept
-from gpuboost.objectives.labels import check_classes, check_range
+from gpuboost.objectives.intercept import float32_blurs_labels, given_intercept
 from gpuboost.params import Params
 from gpuboost.prediction import Predictor
 
@@ -33,25 +33,23 @@ def check_data(params: Params, data: Dataset, objective: Objective | None) -> in
         )
     if data.weight is not None:
         _check_weights(params, data.weight)
-    if params.objective not in OBJECTIVE_LINKS:
-        get_objective(params.objective)
+    get_objective(params.objective)
+    for name in params.eval_metric:
+        get_metric(name)
     if params.objective.startswith("multi:") and params.num_class < 2:
         raise XGBoostError(f"{params.objective} needs num_class, the number of classes: 2 or more.")
     n_targets = 1 if data.label is None else data.label.shape[1]
     if objective is None:
         return params.num_class if params.num_class > 1 else n_targets
-    if data.label is None:
-        raise XGBoostError("The training data has no labels. Pass label= to the DMatrix.")
-    if objective.has_classes:
-        check_classes(data.label, params.num_class, params.objective)
-        return params.num_class
-    if params.num_class > 1:
+    if params.num_class > 1 and not objective.has_classes:
         raise XGBoostError(
             f"num_class={params.num_class} needs multi:softprob or multi:softmax, "
             f"not {params.objective}."
         )
-    check_range(data.label, *objective.label_range, params.objective)
-    return n_targets
+    if params.scale_pos_weight != 1 and not objective.takes_pos_weight:
+        message = f"scale_pos_weight has no effect with {params.objective}. Use weights instead."
+        warn(message, params.verbosity)
+    return objective.check(params, data)
 
 
 def _check_weights(params: Params, weight: np.ndarray) -> None:
@@ -85,8 +83,9 @@ def start(
 
     rows, float64_output = place_rows(backend, data, np.zeros(n_outputs)), False
     if objective is not None:
-        option = objective.option(params)
-        intercept, float64_output = fit_intercept(backend, objective, rows, option)
+        setup = objective.setup(backend, params, data, rows)
+        intercept = objective.intercept(setup)
+        float64_output = objective.in_label_units and float32_blurs_labels(setup)
     if objective is None or params.base_score is not None:
         base_score = params.base_score or _CUSTOM_BASE_SCORE
         intercept = given_intercept(params.objective, base_score, n_outputs)

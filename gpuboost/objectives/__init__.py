@@ -1,106 +1,129 @@
 """The losses that training can minimise. A new one is a function and a row of the table."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cached_property, partial
-from typing import Any
 
-import numpy as np
-
-from gpuboost.backends.interface import Backend, Rows
-from gpuboost.data.dataset import Dataset
 from gpuboost.errors import XGBoostError
-from gpuboost.formulas import links
-from gpuboost.formulas.cells import Cell, cell_formula
-from gpuboost.formulas.elementary import larger
-from gpuboost.formulas.fixed_point import to_float32
-from gpuboost.formulas.tracer import F32, F64, Formula
+from gpuboost.objectives import derivatives as of
+from gpuboost.objectives import intercept as best
+from gpuboost.objectives.labels import ABOVE_MINUS_ONE, AMOUNTS, POSITIVE, SHARES
+from gpuboost.objectives.objective import Derivatives, Objective
+from gpuboost.objectives.ranking import LambdaRank, cut_off
+from gpuboost.objectives.survival import COX, aft
+from gpuboost.objectives.user import user_objective
 from gpuboost.params import Params
 
-_LEAST_HESSIAN = 1e-16
+__all__ = [
+    "OBJECTIVES",
+    "Derivatives",
+    "Objective",
+    "default_metric",
+    "get_objective",
+    "objective_for",
+]
+
+_SOFTMAX = Objective(
+    of.softmax, "mlogloss", best.log_shares, has_classes=True, takes_pos_weight=False
+)
 
 
-def _squared_error(cell: Cell) -> tuple[F64, F64]:
-    return cell.margin - cell.label, 1.0
-
-
-def _logistic(cell: Cell) -> tuple[F64, F64]:
-    p = links.LOGIT.predict(cell)
-    return p - cell.label, larger(p * (1.0 - p), _LEAST_HESSIAN)
-
-
-def _softmax(cell: Cell) -> tuple[F64, F64]:
-    p = links.SOFTMAX.predict(cell)
-    grad = np.where(cell.label == cell.output, p - 1.0, p)
-    return grad, larger(2.0 * p * (1.0 - p), _LEAST_HESSIAN)
-
-
-@dataclass(frozen=True)
-class Derivatives:
-    """An objective bound to one fit's rows."""
-
-    enqueue: Callable[[Any, Any], None]  # fills a round's gradients and their statistics
-    is_eager: bool = False  # if true it reads results back, so its round cannot be captured
-
-
-@dataclass(frozen=True)
-class Objective:
-    derivatives: Callable[[Cell], tuple[F64, F64]]
-    metric: str
-    # Turns the mean label into the best constant margin.
-    mean_link: links.Link = links.IDENTITY
-    label_range: tuple[float, float] = (-np.inf, np.inf)
-    has_classes: bool = False
-
-    def weight(self, cell: Cell) -> F64:
-        if self.has_classes:
-            return cell.weight
-        return np.where(cell.label == 1.0, cell.weight * cell.option, cell.weight)
-
-    def option(self, params: Params) -> float:
-        if self.has_classes and params.scale_pos_weight != 1:
-            raise XGBoostError(
-                "scale_pos_weight has no meaning with several classes. Weight the rows instead."
-            )
-        return float(params.scale_pos_weight)
-
-    def bind(
-        self, backend: Backend, params: Params, data: Dataset, rows: Rows, clock: Any
-    ) -> Derivatives:
-        return Derivatives(partial(backend.gradients, self.gradient, rows, self.option(params)))
-
-    @cached_property
-    def gradient(self) -> Formula:
-        def weighted(cell: Cell) -> tuple[F32, F32]:
-            grad, hess = self.derivatives(cell)
-            weight = self.weight(cell)
-            return to_float32(grad * weight), to_float32(hess * weight)
-
-        return cell_formula(weighted)
+def _ranking(metric: str) -> Objective:
+    """A pair's derivatives are logistic in the gap between its scores: see formulas/pairs.py."""
+    return LambdaRank(of.logistic, metric, best.zero, takes_pos_weight=False)
 
 
 OBJECTIVES = {
-    "reg:squarederror": Objective(_squared_error, "rmse"),
-    "reg:logistic": Objective(_logistic, "rmse", links.LOGIT, (0, 1)),
-    "binary:logistic": Objective(_logistic, "logloss", links.LOGIT, (0, 1)),
-    "multi:softprob": Objective(_softmax, "mlogloss", has_classes=True),
-    "multi:softmax": Objective(_softmax, "mlogloss", has_classes=True),
+    "reg:squarederror": Objective(of.squared_error, "rmse", best.mean_label, in_label_units=True),
+    "reg:squaredlogerror": Objective(
+        of.squared_log_error,
+        "rmsle",
+        of.geometric_mean,
+        ABOVE_MINUS_ONE,
+        unit=of.geometric_mean,
+        in_label_units=True,
+    ),
+    "reg:pseudohubererror": Objective(
+        of.pseudo_huber,
+        "mphe",
+        best.root_of(of.pseudo_huber_slope),
+        setting="huber_slope",
+        tracked=of.root_residual,
+        in_label_units=True,
+    ),
+    "reg:absoluteerror": Objective(
+        of.absolute_error,
+        "mae",
+        best.root_of(of.absolute_slope),
+        tracked=of.root_residual,
+        in_label_units=True,
+    ),
+    "reg:quantileerror": Objective(
+        of.quantile_error,
+        "quantile",
+        best.root_of(of.quantile_slope),
+        setting="quantile_alpha",
+        tracked=of.root_residual,
+        in_label_units=True,
+    ),
+    "reg:expectileerror": Objective(
+        of.expectile_error,
+        "expectile",
+        of.best_expectiles,
+        setting="expectile_alpha",
+        unit=of.gap_slopes,
+        in_label_units=True,
+    ),
+    "reg:logistic": Objective(of.logistic, "rmse", best.log_odds, SHARES),
+    "reg:gamma": Objective(of.gamma, "gamma-deviance", best.log_mean, POSITIVE),
+    "reg:tweedie": Objective(
+        of.tweedie,
+        "tweedie-nloglik",
+        best.log_mean,
+        AMOUNTS,
+        setting="tweedie_variance_power",
+        unit=of.count_boost,
+    ),
+    "count:poisson": Objective(
+        of.poisson, "poisson-nloglik", best.log_mean, AMOUNTS, unit=of.count_boost
+    ),
+    "binary:logistic": Objective(of.logistic, "logloss", best.log_odds, SHARES),
+    "binary:logitraw": Objective(of.logistic, "logloss", best.log_odds, SHARES),
+    "binary:hinge": Objective(of.hinge, "error", best.likelier_sign, SHARES),
+    "multi:softprob": _SOFTMAX,
+    "multi:softmax": _SOFTMAX,
+    "survival:cox": COX,
+    "survival:aft": aft("normal"),
+    "rank:ndcg": _ranking("ndcg"),
+    "rank:map": _ranking("map"),
+    "rank:pairwise": _ranking("ndcg"),
 }
 
 
 def get_objective(name: str) -> Objective:
     if name in OBJECTIVES:
         return OBJECTIVES[name]
-    if name in links.OBJECTIVE_LINKS:
-        raise XGBoostError(
-            f"gpuboost predicts with {name} models but cannot train them yet. "
-            f"It trains {', '.join(OBJECTIVES)}, and custom objectives."
-        )
     close = get_close_matches(name, OBJECTIVES, n=1)
     hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(OBJECTIVES)}."
     raise XGBoostError(f"Unknown objective {name!r}. {hint}")
 
 
 def objective_for(params: Params) -> Objective:
-    return get_objective(params.objective)
+    named = get_objective(params.objective)
+    if params.loss is None:
+        return aft(params.aft_loss_distribution) if params.objective == "survival:aft" else named
+    if type(named) is not Objective or named.has_classes or named.setting.endswith("_alpha"):
+        raise XGBoostError(
+            f"A loss sees one label and one margin, so it cannot serve {params.objective}. "
+            "Use a function that returns gradients and hessians."
+        )
+    return user_objective(params.loss)
+
+
+def default_metric(params: Params) -> str:
+    if params.num_class > 1:
+        return "mlogloss"
+    objective = objective_for(params)
+    if isinstance(objective, LambdaRank) and cut_off(params):
+        return f"{objective.metric}@{cut_off(params)}"
+    if objective.setting == "tweedie_variance_power":
+        return f"{objective.metric}@{params.tweedie_variance_power:g}"
+    return objective.metric

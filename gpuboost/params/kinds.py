@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from gpuboost.formulas.loss import Loss
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -91,6 +93,11 @@ def _name(value: Any) -> str:
     return str(value)
 
 
+def _loss(value: Any) -> Any:
+    _require(isinstance(value, Loss))
+    return value
+
+
 def _names(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_name(item) for item in _items(value)))
 
@@ -103,7 +110,7 @@ def _numbers(value: Any) -> tuple[float, ...]:
 
 def _levels(value: Any) -> tuple[float, ...]:
     levels = _numbers(value)
-    _require(levels[0] >= 0 and levels[-1] <= 1 and list(levels) == sorted(levels))
+    _require(all(0 <= level <= 1 for level in levels))
     return levels
 
 
@@ -159,9 +166,10 @@ def _interactions(value: Any) -> tuple[tuple[int | str, ...], ...] | None:
 
 FLAG = Kind("true or false", _flag)
 NAME = Kind("a name", _name)
+LOSS = Kind("a function decorated with `gpuboost.loss`", _loss)
 NAMES = Kind("a name or a list of names", _names)
 NUMBERS = Kind("a number, or one for each output", _numbers)
-LEVELS = Kind("a number in [0, 1], or an ascending list of them", _levels)
+LEVELS = Kind("a number in [0, 1], or a list of them", _levels)
 UPDATERS = Kind(f"names separated by commas, each {_UPDATER.allowed}", _updaters)
 DEVICE = Kind("one of auto, cpu, cuda, cuda:N, reference", _device)
 SEED = Kind("a 64-bit integer", _seed)

@@ -6,6 +6,7 @@ from typing import Any
 
 from gpuboost.config import warn
 from gpuboost.errors import XGBoostError
+from gpuboost.formulas.loss import Loss
 from gpuboost.params.spellings import NO_MEANING, NOT_BUILT, TUTORIAL_SPELLINGS
 from gpuboost.params.table import CANONICAL, SPECS, Params
 
@@ -64,6 +65,8 @@ def _read(written: str, value: Any) -> dict[str, Any]:
             "booster='gblinear' is not supported: gpuboost grows trees. "
             "For a linear model use scikit-learn's ElasticNet or LogisticRegression."
         )
+    if written == "objective" and isinstance(value, Loss):
+        return {"loss": value}
     translate = _TRANSLATORS.get((written, None))
     if translate is None and isinstance(value, str):
         translate = _TRANSLATORS.get((written, value))

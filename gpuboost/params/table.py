@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from gpuboost.formulas.loss import Loss
 from gpuboost.params import kinds
 from gpuboost.params.kinds import Kind, choice, integer, number
 
@@ -34,6 +35,13 @@ class Params:
     """Validated parameters under their canonical names. Build one with `parse_params`."""
 
     objective: str = _param("reg:squarederror", kinds.NAME, "The loss to minimise.")
+    loss: Loss | None = _param(  # noqa: RUF009 (it makes a field)
+        None,
+        kinds.LOSS,
+        "A loss of your own, which `objective` may also hold. "
+        "A named `objective` beside it only turns margins into predictions.",
+        shapes_model=False,
+    )
     num_class: int = _param(0, integer(0, 65_535), "Number of classes, for `multi:` objectives.")
     base_score: tuple[float, ...] | None = _param(
         None, kinds.NUMBERS, "The prediction before any tree. Unset, it is the best constant."

@@ -13,6 +13,7 @@ from gpuboost.callback import TrainingCallback
 from gpuboost.data.dmatrix import DMatrix
 from gpuboost.data.schema import Schema
 from gpuboost.errors import XGBoostError
+from gpuboost.formulas.loss import Loss
 from gpuboost.params.table import SPECS
 from gpuboost.sklearn.fitted import Fitted
 from gpuboost.sklearn.functions import Metrics, adapt_objective
@@ -25,22 +26,28 @@ _DEFAULT_ROUNDS = 100
 class Rows:
     X: Any
     y: Any
-    weight: Any
-    base_margin: Any
+    weight: Any = None
+    base_margin: Any = None
+    group: Any = None
+    qid: Any = None
 
     def is_same(self, other: "Rows") -> bool:
         return all(value is vars(other)[name] for name, value in vars(self).items())
 
 
-def _evaluation_rows(eval_set: Any, weights: Any, margins: Any) -> list[Rows]:
+def evaluation_rows(eval_set: Any, **fields: tuple[str, Any]) -> list[Rows]:
+    """Each of `fields` is the name of an argument and its list, with an entry for each set."""
     pairs = list(eval_set or ())
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise XGBoostError("eval_set is a list of (X, y) pairs, such as [(X_test, y_test)].")
-    for name, given in (("sample_weight_eval_set", weights), ("base_margin_eval_set", margins)):
+    for name, given in fields.values():
         if given is not None and len(given) != len(pairs):
             raise XGBoostError(f"{name} has {len(given)} entries, and eval_set {len(pairs)}.")
-    weights, margins = ([None] * len(pairs) if x is None else x for x in (weights, margins))
-    return [Rows(*pair, *rest) for pair, *rest in zip(pairs, weights, margins, strict=True)]
+    lists = {field: given for field, (_, given) in fields.items() if given is not None}
+    return [
+        Rows(*pair, **{field: given[place] for field, given in lists.items()})
+        for place, pair in enumerate(pairs)
+    ]
 
 
 class XGBModel(Fitted):
@@ -48,8 +55,9 @@ class XGBModel(Fitted):
 
     Besides the parameters of `train`, under any of their names, it takes `n_estimators`
     (100 rounds), `early_stopping_rounds`, `callbacks`, `importance_type`, and the `missing`,
-    `feature_types` and `feature_weights` of DMatrix. `objective` may be a function
-    (y_true, margin) -> (gradient, hessian), and `eval_metric` one (y_true, y_pred) -> score.
+    `feature_types` and `feature_weights` of DMatrix. `objective` may come from `gpuboost.loss`
+    or be a function (y_true, margin) -> (gradient, hessian), and `eval_metric` may be one
+    (y_true, y_pred) -> score.
     """
 
     def __sklearn_tags__(self) -> Any:
@@ -93,7 +101,27 @@ class XGBModel(Fitted):
         given as `eval_metric` here is one of scikit-learn's, or takes (prediction, dmatrix).
         After Ctrl-C the estimator holds the rounds so far.
         """
-        if y is None:
+        held_out = evaluation_rows(
+            eval_set,
+            weight=("sample_weight_eval_set", sample_weight_eval_set),
+            base_margin=("base_margin_eval_set", base_margin_eval_set),
+        )
+        rows = Rows(X, y, sample_weight, base_margin)
+        overrides = feature_weights, eval_metric, early_stopping_rounds, callbacks
+        return self._fit(rows, held_out, verbose, xgb_model, *overrides)
+
+    def _fit(
+        self,
+        rows: Rows,
+        held_out: list[Rows],
+        verbose: bool | int | None,
+        xgb_model: Any,
+        feature_weights: Any,
+        eval_metric: Any,
+        early_stopping_rounds: int | None,
+        callbacks: Sequence[TrainingCallback] | None,
+    ) -> Self:
+        if rows.y is None:
             raise XGBoostError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
@@ -103,8 +131,6 @@ class XGBModel(Fitted):
         params = self.get_xgb_params()
         functions = self._take_functions(params, eval_metric)
         stopping, callbacks = self._round_control(early_stopping_rounds, callbacks)
-        rows = Rows(X, y, sample_weight, base_margin)
-        held_out = _evaluation_rows(eval_set, sample_weight_eval_set, base_margin_eval_set)
         (rows, *held_out), finish = self._prepare([rows, *held_out], params, start)
 
         if feature_weights is None:
@@ -143,14 +169,19 @@ class XGBModel(Fitted):
     def _take_functions(self, params: dict[str, Any], fit_metric: Any) -> dict[str, Any]:
         """Move the user's functions out of `params`, into the arguments of `train`."""
         arguments: dict[str, Any] = {}
-        if callable(params["objective"]):
+        if isinstance(params["objective"], Loss):
+            params["loss"] = params.pop("objective")
+        elif callable(params["objective"]):
             arguments["obj"] = adapt_objective(params.pop("objective"))
         given = params["eval_metric"] if fit_metric is None else fit_metric
         metrics = list(given) if isinstance(given, list | tuple) else [given]
         params["eval_metric"] = [m for m in metrics if m is not None and not callable(m)] or None
         if functions := list(filter(callable, metrics)):
-            arguments["custom_metric"] = Metrics(functions, take_dmatrix=fit_metric is not None)
+            arguments["custom_metric"] = self._metrics(functions, fit_metric is not None)
         return arguments
+
+    def _metrics(self, functions: list[Callable[..., Any]], take_dmatrix: bool) -> Metrics:
+        return Metrics(functions, take_dmatrix)
 
     def _prepare(
         self, sets: list[Rows], params: dict[str, Any], start: Booster | None
@@ -168,6 +199,8 @@ class XGBModel(Fitted):
             schema=schema,
             weight=rows.weight,
             base_margin=rows.base_margin,
+            group=rows.group,
+            qid=rows.qid,
             missing=self.missing,
             feature_types=self.feature_types,
             feature_weights=feature_weights,

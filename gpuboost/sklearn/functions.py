@@ -15,7 +15,7 @@ def _unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
     return _unwrapped(function.func) if isinstance(function, partial) else function
 
 
-def _name(function: Callable[..., Any]) -> str:
+def name_of(function: Callable[..., Any]) -> str:
     return getattr(_unwrapped(function), "__name__", type(function).__name__)
 
 
@@ -59,15 +59,21 @@ class Metrics:
     With `take_dmatrix`, functions that are not scikit-learn's are called as `train` calls them.
     """
 
-    def __init__(self, functions: Sequence[Callable[..., Any]], take_dmatrix: bool) -> None:
+    def __init__(
+        self,
+        functions: Sequence[Callable[..., Any]],
+        take_dmatrix: bool,
+        adapt: Callable[[Callable[..., Any]], Metric] | None = None,
+    ) -> None:
+        adapt = adapt or _adapt_metric
         self.directions = {
             # scikit-learn's own rule: scores and coefficients rise, and everything else falls.
-            _name(function): _name(function).endswith(("_score", "_corrcoef"))
+            name_of(function): name_of(function).endswith(("_score", "_corrcoef"))
             for function in functions
             if _is_from_sklearn(function)
         }
         self._metrics = [
-            function if take_dmatrix and not _is_from_sklearn(function) else _adapt_metric(function)
+            function if take_dmatrix and not _is_from_sklearn(function) else adapt(function)
             for function in functions
         ]
 
@@ -77,7 +83,7 @@ class Metrics:
 
 
 def _adapt_metric(function: Callable[..., Any]) -> Metric:
-    name, takes_weights = _name(function), _takes_weights(function)
+    name, takes_weights = name_of(function), _takes_weights(function)
     place = to_host if _is_from_sklearn(function) else lambda array: array
 
     def metric(predictions: Any, data: DMatrix) -> tuple[str, float]:

@@ -71,7 +71,7 @@ def test_spellings(given, means):
         ({"booster": "gblinear"}, "scikit-learn"),
         ({"default_direction": "left"}, "does not have"),
         ({"updater": "refresh,shotgun"}, "updater must be"),
-        ({"quantile_alpha": np.array([0.9, 0.1])}, "ascending"),
+        ({"quantile_alpha": np.array([0.1, 1.9])}, "quantile_alpha must be"),
         ("eta=1", "a dict or a list"),
     ],
 )
