@@ -132,7 +132,11 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         xp = namespace(found)
         if len(self.classes_) == 1:
             return xp.ones((len(found), 1), found.dtype)
-        return xp.stack([1 - found, found], axis=1) if found.ndim == 1 else found
+        if found.ndim > 1:
+            return found
+        both = xp.empty((len(found), 2), found.dtype)  # xp.stack takes longer than a row's trees
+        both[:, 0], both[:, 1] = 1 - found, found
+        return both
 
     def predict(
         self,
