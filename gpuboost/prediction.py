@@ -12,10 +12,10 @@ from gpuboost.data.dataset import Dataset, Features
 from gpuboost.data.rows import place_rows
 from gpuboost.explanation import Explainer
 from gpuboost.formulas import links
+from gpuboost.metrics import metric_names
 from gpuboost.metrics.scorer import Scorer
 from gpuboost.model.model import Model
 from gpuboost.model.packed import PackedForest
-from gpuboost.objectives import get_objective
 from gpuboost.params import Params
 
 Kind = Literal["value", "margin", "leaf", "exact", "approximate", "interactions"]
@@ -29,15 +29,9 @@ def n_classes_of(model: Model) -> int:
     return model.n_outputs if has_classes else 0
 
 
-def metric_names(params: Params) -> tuple[str, ...]:
-    if params.eval_metric or params.disable_default_eval_metric:
-        return tuple(params.eval_metric)
-    return ("mlogloss",) if params.num_class > 1 else (get_objective(params.objective).metric,)
-
-
 def transformed(backend: Backend, model: Model, rows: Rows, output_margin: bool) -> Any:
     """The (rows, outputs) margins or predictions, in the back end's memory."""
-    link = links.IDENTITY if output_margin else links.OBJECTIVE_LINKS[model.objective]
+    link = links.IDENTITY if output_margin else links.link_of(model.objective, model.params)
     shape = rows.scores.shape[1], 1 if link is links.ARGMAX else model.n_outputs
     out = backend.empty(shape, np.float64 if model.float64_output else np.float32)
     backend.transform(link.float64 if model.float64_output else link.float32, rows, out)
@@ -151,5 +145,5 @@ def evaluate(model: Model, params: Params, data: Dataset) -> dict[str, float]:
     names = metric_names(params)
     with backend.active():
         rows = Predictor(model).rows(backend, data)
-        scorer = Scorer(backend, names, data, rows, model.objective, n_classes_of(model))
+        scorer = Scorer(backend, names, data, rows, params, n_classes_of(model))
         return dict(zip(names, scorer.score_now(), strict=True))
