@@ -146,7 +146,14 @@ def test_random_exact_case_matches_the_reference(check, seed):
     check("cpu", case, outcome(case, "reference"))
 
 
+def few_values():
+    case = plain_case(6000, 4, max_depth=4, subsample=0.9)
+    case.values[:] = case.values.round()
+    return case
+
+
 EXACT = {
+    "few values": few_values,
     "tall": lambda: plain_case(70_000, 3, max_depth=3, subsample=0.6),
     "pruned": lambda: plain_case(1500, 3, max_depth=7, gamma=6),
     "unlimited and pruned": lambda: plain_case(900, 2, 1, max_depth=0, gamma=1.5),

@@ -38,7 +38,7 @@ COLUMNS = Bundle(
     {"gamma": np.float64},
 )
 Columns = Annotated[Any, COLUMNS]
-_BLOCK = 1024
+_BLOCK = 256
 
 
 @Kernel
@@ -72,6 +72,15 @@ def sort_columns(values: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.nda
 
 
 @helper
+def is_one_value(entries: Entries, n: int) -> bool:
+    """Most blocks of a column with few values have no place to split, and take a shorter way."""
+    steps = 0
+    for i in range(n):
+        steps |= entries[i]
+    return not steps & 1
+
+
+@helper
 def partition_entries(
     source: Entries, n: int, moves: Bytes, movers_left: int, out: Entries, aside: Entries
 ) -> int:
@@ -79,13 +88,21 @@ def partition_entries(
 
     A place to split that falls before an entry also falls before the other side's next one.
     """
-    n_right, left_step, right_step = 0, 0, 0
-    for i in range(n):
-        entry = source[i]
-        right = moves[entry >> 1] ^ movers_left
-        left_entry, right_entry = entry | left_step, entry | right_step
-        out[i - n_right], aside[n_right] = left_entry, right_entry
-        left_step, right_step = left_entry & right, right_entry & (right ^ 1)
-        n_right += right
+    goes_right, n_right, left_step, right_step = stack(np.uint8, _BLOCK), 0, 0, 0
+    for first in range(0, n, _BLOCK):
+        size = min(_BLOCK, n - first)
+        for i in range(size):  # apart from the stores that depend on them, these loads overlap
+            goes_right[i] = moves[source[first + i] >> 1] ^ movers_left
+        if not (left_step | right_step) and is_one_value(source + first, size):
+            for i in range(size):
+                out[first + i - n_right] = aside[n_right] = source[first + i]
+                n_right += goes_right[i]
+            continue
+        for i in range(size):
+            entry, right = source[first + i], goes_right[i]
+            left_entry, right_entry = entry | left_step, entry | right_step
+            out[first + i - n_right], aside[n_right] = left_entry, right_entry
+            left_step, right_step = left_entry & right, right_entry & (right ^ 1)
+            n_right += right
     copy_bytes(out + (n - n_right), aside, 4 * n_right)
     return n - n_right

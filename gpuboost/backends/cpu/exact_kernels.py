@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.backends.cpu.compiling import Float32s, Kernel, MatrixBundle, helper
-from gpuboost.backends.cpu.exact_columns import Columns, Entries, partition_entries
+from gpuboost.backends.cpu.compiling import Float32s, Int64s, Kernel, MatrixBundle, helper
+from gpuboost.backends.cpu.exact_columns import Columns, Entries, is_one_value, partition_entries
 from gpuboost.backends.cpu.features import draw_features
 from gpuboost.backends.cpu.intrinsics import copy_bytes, stack
 from gpuboost.backends.cpu.matrix import read_cell
@@ -36,11 +36,12 @@ def fill_root(task: int, thread: int, work: Work, columns: Columns) -> None:
         dropped = work.sample_limit != ALL_ROWS and not is_sampled(key, row, work.sample_limit)
         moves[row] = idle = dropped | (pairs[row] == 0)
         n_idle += idle
-    job.right_rows = n_idle
+    job.right_rows = n_idle  # the root's job sends them right, to no node
 
 
 @Kernel
 def schedule(task: int, thread: int, work: Work) -> None:
+    """List the jobs whose children are to be searched."""
     n_searches = 0
     for index in range(work.trees[0].n_jobs):
         if work.jobs[index].new_slot != NONE:
@@ -48,6 +49,15 @@ def schedule(task: int, thread: int, work: Work) -> None:
             n_searches += 1
     work.task_counts[NUMERIC_TASKS] = n_searches * work.n_feature_groups
     work.task_counts[NODE_TASKS] = n_searches * 2
+
+
+@helper
+def _total(pairs: Int64s, entries: Entries, n: int) -> tuple[int, int]:
+    grad = hess = 0
+    for i in range(n):
+        row_grad, row_hess = unpack(pairs[entries[i] >> 1])
+        grad, hess = grad + row_grad, hess + row_hess
+    return grad, hess
 
 
 @helper
@@ -62,25 +72,27 @@ def _scan(
     split: Any,
 ) -> int:
     """Search a node's span of one column. `split.bin` becomes the count of entries to its left."""
-    pairs, below = work.pairs, stack(np.int64, _BLOCK_WORDS)
+    pairs = work.pairs
+    gathered, below = stack(np.int64, _BLOCK), stack(np.int64, _BLOCK_WORDS)
     missing_grad = missing_hess = 0
     if not is_complete:
-        missing_grad, missing_hess = node.grad, node.hess
-        for i in range(n):
-            row_grad, row_hess = unpack(pairs[entries[i] >> 1])
-            missing_grad -= row_grad
-            missing_hess -= row_hess
+        present_grad, present_hess = _total(pairs, entries, n)
+        missing_grad, missing_hess = node.grad - present_grad, node.hess - present_hess
     entries[0] |= 1  # this candidate parts the present from the missing
     grad, hess, best, best_block = 0, 0, to_beat, 0
     for first in range(0, n, _BLOCK):
-        count = 0
-        for i in range(first, min(first + _BLOCK, n)):
-            entry = entries[i]
+        block, size, count = entries + first, min(_BLOCK, n - first), 0
+        if is_one_value(block, size):
+            block_grad, block_hess = _total(pairs, block, size)
+            grad, hess = grad + block_grad, hess + block_hess
+            continue
+        for i in range(size):
+            gathered[i] = pairs[block[i] >> 1]
+        for i in range(size):
             below[2 * count], below[2 * count + 1] = grad, hess
-            count += entry & 1
-            row_grad, row_hess = unpack(pairs[entry >> 1])
-            grad += row_grad
-            hess += row_hess
+            count += block[i] & 1
+            row_grad, row_hess = unpack(gathered[i])
+            grad, hess = grad + row_grad, hess + row_hess
         args = below, count, missing_grad, missing_hess, best, split
         top = best_split(work, work.trees[0], node, monotone, *args)
         best, best_block = top, first if top > best else best_block
@@ -144,7 +156,8 @@ def cut(task: int, thread: int, work: Work, columns: Columns, matrix: MatrixBund
         moves[row] = 0
     for index in range(work.trees[0].n_jobs):
         job = work.jobs[index]
-        node, job.left_rows, job.right_rows = work.nodes[job.parent], 0, 0
+        node = work.nodes[job.parent]
+        job.left_rows = job.right_rows = 0  # so that `choose` gives the left child the new slot
         span = columns.column_spans[job.parent_slot * work.n_features + node.feature]
         entries = columns.entries + node.feature * work.n_rows
         middle = span.begin + node.bin
@@ -152,9 +165,10 @@ def cut(task: int, thread: int, work: Work, columns: Columns, matrix: MatrixBund
             low = read_cell(matrix, entries[middle - 1] >> 1, node.feature)
             high = read_cell(matrix, entries[middle] >> 1, node.feature)
             columns.cuts[job.parent], node.bin = midpoint(low, high), job.parent + 1
-        begin, end = (middle, span.end + 0) if node.default_left else (span.begin + 0, middle)
-        for i in range(begin, begin if job.new_slot == NONE else end):
-            moves[entries[i] >> 1] = 1
+        if job.new_slot != NONE:
+            begin, end = (middle, span.end) if node.default_left else (span.begin, middle)
+            for i in range(begin, end):
+                moves[entries[i] >> 1] = 1
 
 
 @Kernel
@@ -206,7 +220,7 @@ def add_leaves(
                 node = saved[reached[i]]
                 x = read_cell(matrix, first + i, node.feature)
                 right = (x >= node.threshold) | ((x != x) & (not node.default_left))
-                reached[i] = reached[i] if node.left == LEAF else node.left + right
+                reached[i] = max(reached[i], node.left + right)  # from a leaf, that is at most 0
                 n_moving += node.left != LEAF
         for i in range(n):
             scores[output * matrix.n_rows + first + i] += saved[reached[i]].value
