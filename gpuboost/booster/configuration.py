@@ -22,6 +22,7 @@ def _text(value: Any) -> str:
 
 def to_config(params: Params, model: Model | None) -> str:
     unplaced = {name: value for name, value in vars(params).items() if value is not None}
+    unplaced.pop("loss", None)  # code has no place in a configuration
 
     if updaters := ",".join(unplaced.pop("updater")):
         unplaced["updater"] = updaters

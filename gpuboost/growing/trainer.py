@@ -22,12 +22,13 @@ from gpuboost.growing.planning import make_plan
 from gpuboost.growing.rescoring import Rescored
 from gpuboost.growing.start import start
 from gpuboost.growing.updaters import Reviser, with_updater_settled
+from gpuboost.metrics import metric_names
 from gpuboost.metrics.scorer import Scorer
 from gpuboost.model.forest import Forest
 from gpuboost.model.model import Model
 from gpuboost.objectives import objective_for
 from gpuboost.params import Params
-from gpuboost.prediction import beside, metric_names, n_classes_of, transformed
+from gpuboost.prediction import beside, n_classes_of, transformed
 
 _BATCH_SECONDS = 0.1  # how long progress reports and Ctrl-C may wait
 
@@ -90,7 +91,7 @@ class Trainer:
         followers = [data for data in dict.fromkeys(self._evals) if data is not train]
         self._follower_rows = [predictor.rows(backend, data) for data in followers]
         rows_of = dict(zip([train, *followers], [self._rows, *self._follower_rows], strict=True))
-        kind = params.objective, n_classes_of(model)
+        kind = params, n_classes_of(model)
         self._scorers = [
             Scorer(backend, self.metric_names, data, rows_of[data], *kind) for data in self._evals
         ]

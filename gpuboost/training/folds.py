@@ -110,7 +110,9 @@ def _splits(
     dtrain: DMatrix, nfold: int, stratified: bool, folds: Any, seed: int, shuffle: bool
 ) -> Iterable[tuple[Any, Any]]:
     """Training and test rows. The test rows are those that XGBoost draws from the same seed."""
-    rows = np.arange(dtrain.num_row())
+    rows, query = np.arange(dtrain.num_row()), dtrain.dataset().query
+    if folds is None and query is not None:
+        return _splits_of_queries(query, nfold, stratified, seed, shuffle)
     if folds is None and not 2 <= nfold <= len(rows):
         raise XGBoostError(f"nfold must be from 2 to the number of rows, {len(rows)}, not {nfold}.")
     if folds is None and stratified:
@@ -120,7 +122,23 @@ def _splits(
     if folds is None:
         order = np.random.RandomState(seed).permutation(rows) if shuffle else rows
         return ((np.delete(rows, test), np.sort(test)) for test in np.array_split(order, nfold))
-    return folds.split(rows, dtrain.get_label()) if hasattr(folds, "split") else folds
+    if not hasattr(folds, "split"):
+        return folds
+    return folds.split(rows, dtrain.get_label(), *([] if query is None else [query]))
+
+
+def _splits_of_queries(
+    query: np.ndarray, nfold: int, stratified: bool, seed: int, shuffle: bool
+) -> Iterable[tuple[Any, Any]]:
+    """A query stays whole."""
+    count = int(query.max()) + 1
+    if stratified or not 2 <= nfold <= count:
+        raise XGBoostError(
+            f"Folds of whole queries cannot be stratified, and nfold must be from 2 to {count}."
+        )
+    order = np.random.RandomState(seed).permutation(count) if shuffle else np.arange(count)
+    masks = (np.isin(query, test) for test in np.array_split(order, nfold))
+    return ((np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in masks)
 
 
 def _fold(job: Job, dtrain: DMatrix, dtest: DMatrix, fpreproc: Preprocess | None) -> CVPack:
@@ -186,7 +204,10 @@ def cv(
     if metrics:
         job = replace(job, params={**job.params, **canonical_values({"eval_metric": metrics})})
     splits = _splits(require_dmatrix(dtrain, "dtrain"), nfold, stratified, folds, seed, shuffle)
-    packs = [_fold(job, dtrain.slice(ins), dtrain.slice(outs), fpreproc) for ins, outs in splits]
+    packs = [
+        _fold(job, dtrain.slice(ins, True), dtrain.slice(outs, True), fpreproc)
+        for ins, outs in splits
+    ]
     if not packs:
         raise XGBoostError("folds is empty.")
     log = EvalsLog()

@@ -7,6 +7,7 @@ from typing import Any
 from gpuboost.booster.session import Metric, Objective
 from gpuboost.callback import EarlyStopping, EvaluationMonitor, TrainingCallback
 from gpuboost.errors import XGBoostError
+from gpuboost.formulas.loss import Loss
 from gpuboost.params import ParamsLike, canonical_values, to_pairs
 
 _DEFAULT_ROUNDS = 10
@@ -41,12 +42,16 @@ def read_job(
     show_stdv: bool = False,
 ) -> Job:
     pairs = to_pairs([("num_boost_round", num_boost_round)])
+    if isinstance(obj, Loss):
+        pairs.append(("loss", obj))
+        obj = None
     for name, value in to_pairs(params):
-        if name == "objective" and callable(value):
+        if name == "objective" and callable(value) and not isinstance(value, Loss):
             obj = _only_one(obj, value, "obj and a function in params['objective']")
         else:
             pairs.append((name, value))
     values = canonical_values(pairs)
+    _only_one(obj, values.get("loss"), "obj and a loss")
     n_rounds = values.pop("n_estimators", _DEFAULT_ROUNDS)
 
     hooks = list(callbacks or ())

@@ -69,10 +69,6 @@ def from_document(document: dict[str, Any]) -> Model:
     name, params = objective.read_objective(field(learner, "objective", dict))
     require(params.get("num_class", n_outputs) == n_outputs, "its two 'num_class' disagree")
     require(n_classes or not name.startswith("multi:"), f"it has no classes for {name}")
-    require(
-        name != "reg:expectileerror" or n_outputs == 1,
-        "gpuboost cannot predict several expectiles from one model; train one for each level",
-    )
     for key, value, default in (
         ("objective", name, "reg:squarederror"),
         ("num_class", n_classes, 0),
