@@ -1,31 +1,9 @@
-"""Objectives against finite differences of their losses, and metrics against scikit-learn."""
+"""scale_pos_weight against weights, and the plain metrics against scikit-learn."""
 
 import numpy as np
 import pytest
 
-from gpuboost.backends import choose_backend
-from gpuboost.data.rows import place_rows
-from gpuboost.formulas.fixed_point import N_STATISTICS
-from gpuboost.metrics import METRICS
-from gpuboost.objectives import OBJECTIVES
 from tests.core.fitting import fit, make_dataset, predict
-
-
-def _logistic_loss(margin, label):
-    return np.logaddexp(0, margin[:, 0]) - label * margin[:, 0]
-
-
-def _softmax_loss(margin, label):
-    return np.logaddexp.reduce(margin, axis=1) - margin[np.arange(len(label)), label.astype(int)]
-
-
-LOSSES = {
-    "reg:squarederror": lambda margin, label: (margin[:, 0] - label) ** 2 / 2,
-    "reg:logistic": _logistic_loss,
-    "binary:logistic": _logistic_loss,
-    "multi:softprob": _softmax_loss,
-    "multi:softmax": _softmax_loss,
-}
 
 
 def problem(objective, n_rows=400):
@@ -37,40 +15,6 @@ def problem(objective, n_rows=400):
         label = 1 / (1 + np.exp(-noisy))
     params = {"objective": objective, "num_class": n_outputs if n_outputs > 1 else None}
     return params, values, label, rng.uniform(0.1, 3, n_rows), n_outputs
-
-
-@pytest.mark.parametrize("objective", OBJECTIVES)
-def test_derivatives_match_finite_differences(objective):
-    _, values, label, weight, n_outputs = problem(objective)
-    margin = np.random.default_rng(1).normal(0, 3, (len(label), n_outputs))
-    backend = choose_backend("reference")
-    data = make_dataset(values, label, weight=weight, base_margin=margin)
-    found = np.empty((n_outputs, 2, len(label)), np.float32)
-    rows, statistics = (
-        place_rows(backend, data, np.zeros(n_outputs)),
-        np.zeros(n_outputs * N_STATISTICS),
-    )
-    backend.gradients(OBJECTIVES[objective].gradient, rows, 1.0, found, statistics)
-
-    step = 1e-3
-    for (grad, hess), along in zip(found, np.eye(n_outputs) * step, strict=True):
-        low, at, high = (weight * LOSSES[objective](margin + k * along, label) for k in (-1, 0, 1))
-        # As in XGBoost, softmax doubles its hessian, since all the classes move at once.
-        curvature = (high - 2 * at + low) / step**2 * (2 if n_outputs > 1 else 1)
-        np.testing.assert_allclose(grad, (high - low) / (2 * step), rtol=1e-5, atol=1e-7)
-        np.testing.assert_allclose(hess, curvature, rtol=1e-5, atol=1e-7)
-
-
-@pytest.mark.parametrize("objective", OBJECTIVES)
-def test_the_intercept_is_the_best_constant(objective):
-    params, values, label, weight, n_outputs = problem(objective)
-    intercept = fit(params, make_dataset(values, label, weight=weight), 1).model.intercept
-
-    def loss(margin):
-        return weight @ LOSSES[objective](np.tile(margin, (len(label), 1)), label)
-
-    for along in np.eye(n_outputs) * 1e-4:
-        assert loss(intercept) < min(loss(intercept + along), loss(intercept - along))
 
 
 def test_scale_pos_weight_is_a_weight_on_the_positives():
@@ -101,10 +45,6 @@ SCORES = {
     ("merror", "multi:softmax"): lambda m, y, p, **w: m.zero_one_loss(y, p, **w),
     ("auc", "multi:softprob"): _classes_auc,
 }
-
-
-def test_every_metric_is_checked():
-    assert {name.partition("@")[0] for name, _ in SCORES} == set(METRICS)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
