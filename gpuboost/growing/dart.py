@@ -11,9 +11,8 @@ import numpy as np
 
 from gpuboost.formulas import random
 from gpuboost.formulas.gain import saved
-from gpuboost.growing.rescoring import Rescored
-from gpuboost.model.forest import Forest
-from gpuboost.model.packed import PackedForest
+from gpuboost.growing.rescoring import Remembered
+from gpuboost.model.forest import Forest, spans
 from gpuboost.params import Params
 
 DROPOUT_PARAMS = ("rate_drop", "skip_drop", "one_drop", "sample_type", "normalize_type")
@@ -44,8 +43,10 @@ def dropped_trees(params: Params, forest: Forest) -> np.ndarray:
 
 def scaled(forest: Forest, factors: np.ndarray) -> Forest:
     """With each tree's leaves and weight multiplied by its factor."""
-    nodes, chosen = forest.nodes.copy(), np.flatnonzero((factors != 1)[forest.tree_of_node()])
-    nodes["value"][chosen] = saved(nodes["value"][chosen] * factors[forest.tree_of_node()[chosen]])
+    nodes, trees = forest.nodes.copy(), np.flatnonzero(factors != 1)
+    chosen = spans(forest.tree_ptr, trees)
+    by_node = np.repeat(factors[trees], np.diff(forest.tree_ptr)[trees])
+    nodes["value"][chosen] = saved(nodes["value"][chosen] * by_node)
     return replace(forest, nodes=nodes, tree_weight=saved(forest.tree_weight * factors))
 
 
@@ -57,8 +58,8 @@ class Dropout:
         params: Params,
         forest: Forest,
         trees_per_round: int,
-        train: Rescored,
-        evaluated: Sequence[Rescored],
+        train: Remembered,
+        evaluated: Sequence[Remembered],
     ) -> None:
         self._params, self._trees_per_round = params, trees_per_round
         self._train, self._evaluated = train, evaluated
@@ -72,7 +73,7 @@ class Dropout:
     def restore(self) -> None:
         """Score the training rows by every tree."""
         if self._train_holds != "all":
-            self._train.set(PackedForest(self.forest))
+            self._train.score(self.forest)
             self._train_holds = "all"
 
     def leave_out(self) -> None:
@@ -80,8 +81,7 @@ class Dropout:
         if not self._n_dropped:
             self.restore()
         elif self._train_holds != "kept":
-            kept = np.flatnonzero(~self._dropped)
-            self._train.set(PackedForest(self.forest.take_trees(kept, np.array([0, len(kept)]))))
+            self._train.score(self.forest, ~self._dropped)
             self._train_holds = "kept"
 
     def weights(self, eta: float) -> tuple[float, float]:
@@ -97,10 +97,8 @@ class Dropout:
             return
         self.forest = scaled(self.forest, np.where(self._dropped, self.weights(eta)[0], 1.0))
         self._train_holds = "all" if self._train in self._evaluated else "old"
-        if self._evaluated:
-            packed = PackedForest(self.forest)
-            for rows in self._evaluated:
-                rows.set(packed)
+        for rows in self._evaluated:
+            rows.score(self.forest)
 
     def keep(self, new: Forest, eta: float) -> tuple[Forest, Forest]:
         """The earlier trees as they now are, and the new ones, which grew at their weight."""

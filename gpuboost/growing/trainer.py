@@ -19,7 +19,7 @@ from gpuboost.growing.dart import Dropout, drops_trees
 from gpuboost.growing.grower import collect_trees, grow_round
 from gpuboost.growing.methods import METHODS, Setting
 from gpuboost.growing.planning import make_plan
-from gpuboost.growing.rescoring import Rescored
+from gpuboost.growing.rescoring import Remembered, Rescored
 from gpuboost.growing.start import start
 from gpuboost.growing.updaters import Reviser, with_updater_settled
 from gpuboost.metrics import metric_names
@@ -121,7 +121,8 @@ class Trainer:
             self._reviser = Reviser(backend, params, plan, self.revising, revised)
             return
         if drops_trees(params):
-            rescored = {data: Rescored(backend, data, rows) for data, rows in rows_of.items()}
+            nodes = 2 * plan.most_leaves - 1
+            rescored = {data: Remembered(backend, data, rows_of[data], nodes) for data in rows_of}
             evaluated = [rescored[data] for data in dict.fromkeys(self._evals)]
             n_new = plan["n_parallel"] * (1 if plan["is_vector"] else plan["n_outputs"])
             self._dropout = Dropout(params, self.model.forest, n_new, rescored[train], evaluated)

@@ -13,7 +13,6 @@ from gpuboost.formulas import gain
 from gpuboost.formulas.fixed_point import N_STATISTICS, choose_units
 from gpuboost.growing.rescoring import Rescored
 from gpuboost.model.forest import LEAF, Forest, offsets_of, spans
-from gpuboost.model.packed import PackedForest
 from gpuboost.params import Params
 
 _GROWERS = {
@@ -103,11 +102,15 @@ def refreshed(
     return replace(forest, nodes=nodes)
 
 
-def pruned(forest: Forest, plan: Plan, eta: float) -> Forest:
-    """One round's trees, with the lowest splits undone while they are too weak or too deep."""
+def pruned(forest: Forest, plan: Plan, eta: float) -> tuple[Forest, np.ndarray]:
+    """One round's trees, with the lowest splits undone while they are too weak or too deep.
+
+    Also gives, for each old node, the new one that has its rows.
+    """
     nodes, is_kept = forest.nodes.copy(), np.ones(len(forest.nodes), bool)
     values = _leaf_values(forest, nodes["weight"], eta)
-    for depth, (splits, left) in reversed(list(enumerate(_splits_by_level(forest)))):
+    levels = _splits_by_level(forest)
+    for depth, (splits, left) in reversed(list(enumerate(levels))):
         is_lowest = (nodes["left"][left] == LEAF) & (nodes["left"][left + 1] == LEAF)
         is_weak = (nodes["gain"][splits] < plan.rules["gamma"]) | (depth >= plan["max_depth"])
         undone, left = splits[is_lowest & is_weak], left[is_lowest & is_weak]
@@ -119,9 +122,11 @@ def pruned(forest: Forest, plan: Plan, eta: float) -> Forest:
     splits = np.flatnonzero(nodes["left"] != LEAF)
     nodes["left"][splits] = place[roots[splits] + nodes["left"][splits]] - place[roots[splits]]
     categories = forest.categories[spans(forest.category_ptr(), splits)]
-    return replace(
-        forest, nodes=nodes[is_kept], categories=categories, tree_ptr=place[forest.tree_ptr]
-    )
+    tree_ptr, moves = place[forest.tree_ptr], place[:-1].copy()
+    for splits, left in levels:
+        gone = ~is_kept[left]
+        moves[left[gone]] = moves[left[gone] + 1] = moves[splits[gone]]
+    return replace(forest, nodes=nodes[is_kept], categories=categories, tree_ptr=tree_ptr), moves
 
 
 class Reviser:
@@ -133,37 +138,53 @@ class Reviser:
         """The first of `rows` are the training data's."""
         self._backend, self._params, self._plan = backend, params, plan
         self._forest, self._rows = forest, rows
+        self._listed = forest.listed_trees()
+        self._known = range(0)  # the listed trees whose leaves are at hand
+        self._leaves: list[Any] = []
+
+    def _leaves_of(self, round_number: int) -> list[Any]:
+        """For each dataset, its rows' leaves in the round's old trees. Looks a few rounds ahead."""
+        bounds = self._forest.round_ptr[round_number : round_number + 2]
+        first, end = np.searchsorted(self._listed, bounds).tolist()
+        if end > self._known.stop or not self._leaves:
+            trees = self._listed[first : max(end, first + self._rows[0].trees_at_once)]
+            self._known, self._leaves = range(first, first + len(trees)), []
+            for rows in self._rows:
+                self._leaves.append(self._backend.empty((len(trees), rows.n_rows), np.float32))
+                rows.find_leaves(self._forest, trees, self._leaves[-1])
+        return [leaves[first - self._known.start :] for leaves in self._leaves]
 
     def revise(self, round_number: int, eta: float, gradients: Any, statistics: Any) -> None:
         check_rounds_to_revise(round_number + 1, self._forest)
-        trees = self._forest.take_rounds([round_number])
+        trees = old = self._forest.take_rounds([round_number])
+        leaves = self._leaves_of(round_number)
+        landing = np.arange(len(old.nodes))  # for each old node, the node that now has its rows
         for name in self._params.updater:
             if name == "prune":
-                trees = pruned(trees, self._plan, eta)
-            else:
-                sums, units = self._sum_leaves(trees, gradients, statistics)
-                rate = eta if self._params.refresh_leaf else None
-                trees = refreshed(trees, sums, units, self._plan, rate)
-        packed = PackedForest(trees)
-        for rows in self._rows:
-            rows.add(packed)
+                trees, moves = pruned(trees, self._plan, eta)
+                landing = moves[landing]
+                continue
+            old_sums, units = self._sum_leaves(old, leaves[0], gradients, statistics)
+            sums = np.zeros((len(trees.nodes), 2), np.int64)
+            np.add.at(sums, landing, old_sums)
+            rate = eta if self._params.refresh_leaf else None
+            trees = refreshed(trees, sums, units, self._plan, rate)
+        for rows, reached in zip(self._rows, leaves, strict=True):
+            rows.add_leaves(old, np.arange(old.n_trees), trees.nodes["value"][landing], reached)
         self.revised = trees
 
     def _sum_leaves(
-        self, trees: Forest, gradients: Any, statistics: Any
+        self, trees: Forest, leaves: Any, gradients: Any, statistics: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        backend, packed, ptr = self._backend, PackedForest(trees), trees.tree_ptr.tolist()
-        leaves = backend.empty((self._plan["n_rows"], 1), np.float32)
+        backend, ptr = self._backend, trees.tree_ptr.tolist()
         sums, by_output = (
             backend.zeros((ptr[-1], 2), np.int64),
             statistics.reshape(-1, N_STATISTICS),
         )
-        first_copies = trees.first_copies()
-        for first in trees.listed_trees().tolist():
-            backend.predict(packed, self._rows[0].values, range(first, first + 1), None, leaves)
-            for tree in np.flatnonzero(first_copies == first).tolist():
-                output, own = int(trees.tree_output[tree]), sums[ptr[tree] : ptr[tree + 1]]
-                backend.sum_by_leaf(leaves, gradients[output], by_output[output], own)
+        places = np.searchsorted(trees.listed_trees(), trees.first_copies()).tolist()
+        for tree, output in enumerate(trees.tree_output.tolist()):
+            own = sums[ptr[tree] : ptr[tree + 1]]
+            backend.sum_by_leaf(leaves[places[tree]], gradients[output], by_output[output], own)
         units = choose_units(*backend.download(by_output)[trees.tree_output].T, False)[1:3]
         return backend.download(sums), np.stack(units, axis=1)
 
