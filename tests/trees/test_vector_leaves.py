@@ -77,7 +77,7 @@ def tasks():
     yield x, y.argmax(axis=1), {"objective": "multi:softprob", "num_class": 3}
 
 
-@pytest.mark.parametrize(("x", "y", "params"), tasks(), ids=["targets", "labels", "classes"])
+@pytest.mark.parametrize(("x", "y", "params"), list(tasks()), ids=["targets", "labels", "classes"])
 def test_as_accurate_as_xgboost_which_runs_the_file(x, y, params):
     xgboost = pytest.importorskip("xgboost")
     params = params | VECTOR | {"max_depth": 4, "num_parallel_tree": 2, "nthread": 1}
