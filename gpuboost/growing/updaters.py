@@ -12,9 +12,10 @@ from gpuboost.errors import XGBoostError
 from gpuboost.formulas import gain
 from gpuboost.formulas.fixed_point import N_STATISTICS, choose_units
 from gpuboost.growing.rescoring import Rescored
-from gpuboost.model.forest import LEAF, Forest, offsets_of, spans
+from gpuboost.model.forest import LEAF, Forest, offsets_of
 from gpuboost.params import Params
 
+_Levels = list[tuple[np.ndarray, np.ndarray]]
 _GROWERS = {
     "grow_quantile_histmaker": "hist",
     "grow_gpu_hist": "hist",
@@ -49,7 +50,7 @@ def with_updater_settled(params: Params) -> Params:
     return replace(params, tree_method=_GROWERS[names[0]])
 
 
-def _splits_by_level(forest: Forest) -> list[tuple[np.ndarray, np.ndarray]]:
+def _splits_by_level(forest: Forest) -> _Levels:
     """The splits at each depth, with their left children, as indices into the forest's nodes."""
     left = forest.nodes["left"]
     left_child = left + forest.tree_ptr[forest.tree_of_node()]
@@ -67,6 +68,23 @@ def _leaf_values(forest: Forest, weights: np.ndarray, eta: float) -> np.ndarray:
     return np.asarray(gain.saved(weights * rates[forest.tree_of_node()]))
 
 
+def _bounds(
+    nodes: np.ndarray, levels: _Levels, terms: tuple[Any, ...], plan: Plan
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's least and greatest weight, handed down from the root as in growing."""
+    upper = np.full(len(nodes), plan.rules["max_weight"])
+    lower = -upper
+    if plan.monotone.any():
+        free = gain.leaf_weight(*terms, -np.inf, np.inf)
+        for splits, left in levels:
+            limits, sign = (lower[splits], upper[splits]), plan.monotone[nodes["feature"][splits]]
+            children = left + np.array([[0], [1]])
+            weights = np.clip(free[children], *limits)
+            bounds = gain.child_bounds(*weights, *limits, sign, [[False], [True]])
+            lower[children], upper[children] = bounds
+    return lower, upper
+
+
 def refreshed(
     forest: Forest, sums: np.ndarray, units: np.ndarray, plan: Plan, eta: float | None
 ) -> Forest:
@@ -81,21 +99,12 @@ def refreshed(
     cover = forest.summed_over_copies(hess)
     is_heavy = cover >= rules["min_child_weight"] * forest.summed_over_copies(np.ones(len(nodes)))
     terms = np.where(is_heavy, grad, 0.0), hess, rules["reg_lambda"], rules["alpha"]
-    free = gain.leaf_weight(*terms, -np.inf, np.inf)
-    upper = np.full(len(nodes), rules["max_weight"])
-    lower = -upper
-    for splits, left in levels:
-        limits = lower[splits], upper[splits]
-        children = [np.clip(free[left + side], *limits) for side in (0, 1)]
-        for side in (0, 1):
-            sign = plan.monotone[nodes["feature"][splits]]
-            lower[left + side], upper[left + side] = gain.child_bounds(
-                *children, *limits, sign, side
-            )
+    lower, upper = _bounds(nodes, levels, terms, plan)
     weights = gain.leaf_weight(*terms, lower, upper)
     scores = forest.summed_over_copies(gain.node_score(*terms, lower, upper))
     nodes["weight"], nodes["cover"] = gain.saved(weights), gain.saved(cover)
-    for splits, left in levels:
+    if levels:
+        splits, left = np.concatenate(levels, axis=1)
         nodes["gain"][splits] = gain.saved(scores[left] + scores[left + 1] - scores[splits])
     if eta is not None:
         nodes["value"] = np.where(nodes["left"] == LEAF, _leaf_values(forest, weights, eta), 0)
@@ -108,20 +117,21 @@ def pruned(forest: Forest, plan: Plan, eta: float) -> tuple[Forest, np.ndarray]:
     Also gives, for each old node, the new one that has its rows.
     """
     nodes, is_kept = forest.nodes.copy(), np.ones(len(forest.nodes), bool)
-    values = _leaf_values(forest, nodes["weight"], eta)
+    is_leaf, is_weak = nodes["left"] == LEAF, nodes["gain"] < plan.rules["gamma"]
     levels = _splits_by_level(forest)
     for depth, (splits, left) in reversed(list(enumerate(levels))):
-        is_lowest = (nodes["left"][left] == LEAF) & (nodes["left"][left + 1] == LEAF)
-        is_weak = (nodes["gain"][splits] < plan.rules["gamma"]) | (depth >= plan["max_depth"])
-        undone, left = splits[is_lowest & is_weak], left[is_lowest & is_weak]
-        is_kept[left] = is_kept[left + 1] = False
-        for field in ("threshold", "feature", "n_categories", "gain", "default_left"):
-            nodes[field][undone] = 0
-        nodes["left"][undone], nodes["value"][undone] = LEAF, values[undone]
+        undo = is_leaf[left] & is_leaf[left + 1] & (is_weak[splits] | (depth >= plan["max_depth"]))
+        is_leaf[splits] = undo
+        is_kept[left] = is_kept[left + 1] = ~undo
+    undone = np.flatnonzero(is_leaf & (nodes["left"] != LEAF))
+    for field in ("threshold", "feature", "n_categories", "gain", "default_left"):
+        nodes[field][undone] = 0
+    nodes["left"][undone] = LEAF
+    nodes["value"][undone] = _leaf_values(forest, nodes["weight"], eta)[undone]
     place, roots = offsets_of(is_kept), forest.tree_ptr[forest.tree_of_node()]
-    splits = np.flatnonzero(nodes["left"] != LEAF)
+    splits = np.flatnonzero(~is_leaf)
     nodes["left"][splits] = place[roots[splits] + nodes["left"][splits]] - place[roots[splits]]
-    categories = forest.categories[spans(forest.category_ptr(), splits)]
+    categories = forest.sets_of(splits)
     tree_ptr, moves = place[forest.tree_ptr], place[:-1].copy()
     for splits, left in levels:
         gone = ~is_kept[left]

@@ -26,7 +26,9 @@ NODE = np.dtype(
 
 def offsets_of(sizes: Sequence[int] | np.ndarray) -> np.ndarray:
     """Where each of several consecutive groups starts, and where the last ends."""
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, dtype=np.int64, out=offsets[1:])
+    return offsets
 
 
 def spans(offsets: np.ndarray, picks: np.ndarray) -> np.ndarray:
@@ -82,6 +84,12 @@ class Forest:
         """Node i's set is ``categories[ptr[i]:ptr[i + 1]]``."""
         return offsets_of(self.nodes["n_categories"])
 
+    def sets_of(self, nodes: np.ndarray) -> np.ndarray:
+        """The categories of these nodes, one set after another."""
+        if not len(self.categories):
+            return self.categories
+        return self.categories[spans(self.category_ptr(), nodes)]
+
     def tree_of_node(self) -> np.ndarray:
         return np.repeat(np.arange(self.n_trees), np.diff(self.tree_ptr))
 
@@ -95,12 +103,16 @@ class Forest:
 
     def first_copies(self) -> np.ndarray:
         """For each tree, the listed tree that stands for it."""
+        if not self.is_vector.any():
+            return np.arange(self.n_trees)
         per_output = np.diff(offsets_of(self.tree_output == 0)[self.round_ptr])
         distance = self.tree_output * np.repeat(per_output, np.diff(self.round_ptr))
         return np.asarray(np.arange(self.n_trees) - distance * self.is_vector)
 
     def summed_over_copies(self, by_node: np.ndarray) -> np.ndarray:
         """For each node, the float64 sum over its copies, added in order of output."""
+        if not self.is_vector.any():
+            return by_node.astype(np.float64)
         first = spans(self.tree_ptr, self.first_copies())
         return np.bincount(first, by_node)[first]
 
@@ -120,8 +132,8 @@ class Forest:
     def take_trees(self, trees: np.ndarray, round_ptr: np.ndarray) -> Self:
         nodes = spans(self.tree_ptr, trees)
         return type(self)(
-            self.nodes[nodes],
-            self.categories[spans(self.category_ptr(), nodes)],
+            self.nodes.take(nodes),
+            self.sets_of(nodes),
             offsets_of(np.diff(self.tree_ptr)[trees]),
             self.tree_output[trees],
             round_ptr,

@@ -18,6 +18,7 @@ SPLIT_STYLE = {"fillcolor": "#e8f0f8", "color": "#6b7f94", "fontcolor": "black"}
 LEAF_STYLE = {"fillcolor": "#fdf3dc", "color": "#b79a52", "fontcolor": "black"}
 
 _LINE_LENGTH = 26
+_MOST_OUTPUTS = 8
 _MOST_CATEGORIES = 6
 
 
@@ -69,6 +70,8 @@ def tree_boxes(
         children: tuple[int, ...] = ()
         if node.is_leaf:
             lines = [brief(value) for value in node.vector or [node.value]]
+            if len(lines) > _MOST_OUTPUTS:
+                lines[_MOST_OUTPUTS - 1 :] = [f"and {len(lines) - _MOST_OUTPUTS + 1} more"]
         else:
             question, (yes, no) = _question(node, model, labels)
             lines = textwrap.wrap(question, _LINE_LENGTH, break_on_hyphens=False)

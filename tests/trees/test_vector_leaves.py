@@ -129,6 +129,14 @@ def test_rounds_of_both_kinds_save_load_and_resume():
     assert gb.train({}, data, 1, xgb_model=mixed[:2].save_raw()).save_raw() == mixed.save_raw()
 
 
+def test_a_plot_shows_one_tree_with_a_line_for_each_output():
+    pytest.importorskip("graphviz")
+    booster = gb.train(VECTOR | {"max_depth": 1}, gb.DMatrix(*table(n_outputs=10)), 2)
+    assert gb.to_graphviz(booster, tree_idx=1).source.count("and 3 more") == 2
+    with pytest.raises(XGBoostError, match="2 tree"):
+        gb.to_graphviz(booster, tree_idx=2)
+
+
 def test_the_exact_method_is_refused():
     with pytest.raises(XGBoostError, match=r"multi_output_tree.*not 'exact'"):
         gb.train(VECTOR | {"tree_method": "exact"}, gb.DMatrix(*table(n_outputs=2)))
