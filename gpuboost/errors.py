@@ -1,6 +1,9 @@
 """The errors that gpuboost raises besides Python's own."""
 
-from collections.abc import Callable
+import gc
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 INSTALL_CUDA = "pip install 'gpuboost[cuda13]', or 'gpuboost[cuda12]' if nvidia-smi reports CUDA 12"
@@ -23,3 +26,16 @@ class DeviceMemoryError(DeviceError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.args
+
+
+@contextmanager
+def releasing_memory() -> Iterator[None]:
+    """Decorates an entry point, so that an error that is kept does not keep the GPU full."""
+    try:
+        yield
+    except DeviceMemoryError as error:
+        traceback.clear_frames(error.__traceback__)
+        error.__context__ = None
+        gc.collect()
+        error.release()
+        raise

@@ -89,11 +89,7 @@ def pick_quantiles(
         alone.launch(_pick, len(sample), *inputs, *scratch, *outputs)
         alone.settle()
 
-    def pick_share(thread: int) -> None:
-        for first in range(thread * size, n_features, runtime.n_threads * size):
-            pick_from(first)
-
-    list(team.pool().map(pick_share, range(min(runtime.n_threads, n_features))))
+    team.share(pick_from, range(0, n_features, size), runtime.n_threads)
     return picks, counts, has_missing
 
 

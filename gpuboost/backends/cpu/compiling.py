@@ -2,17 +2,19 @@
 
 import hashlib
 import inspect
+import os
 import sys
 import threading
 import types
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
 
 from gpuboost.backends.bundles import BINS, MATRIX, ROWS, Bundle
 from gpuboost.backends.cpu.lowering import BundlePointer, Pointer
@@ -33,6 +35,13 @@ _UNWRAPPED: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": Tr
 helper: Callable[[Any], Callable[..., Any]] = numba.njit(error_model="numpy", **_UNWRAPPED)
 
 _compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    # A child forked while another thread compiles would wait for that thread for ever.
+    os.register_at_fork(
+        before=_compiling.acquire,
+        after_in_parent=_compiling.release,
+        after_in_child=_compiling.release,
+    )
 
 
 @cache
@@ -97,7 +106,11 @@ class Kernel:
         function.__qualname__ = f"{source.__name__}_{_digest_of_sources()}{suffix}"
         parameters = inspect.signature(source).parameters.values()
         signature = numba.void(*(_numba_type(p.annotation) for p in parameters))
-        try:
-            return numba.cfunc(signature, cache=True, error_model="numpy")(function)
-        except Exception:  # an unwritable or damaged cache; a fault in the kernel recurs below
-            return numba.cfunc(signature, error_model="numpy")(function)
+        cached = numba.cfunc(signature, cache=True, error_model="numpy")
+        with suppress(Exception):
+            return cached(function)
+        with suppress(Exception):  # the cache may be damaged: start it again
+            caching.FunctionCache(function).flush()
+            return cached(function)
+        # It cannot be written; or the kernel has a fault, which recurs here.
+        return numba.cfunc(signature, error_model="numpy")(function)

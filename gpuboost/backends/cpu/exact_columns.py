@@ -56,18 +56,17 @@ def sort_columns(values: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.nda
     n_rows, n_features = values.shape
     entries, n_present = np.empty((n_features, n_rows), np.uint32), np.zeros(n_features, np.int64)
 
-    def sort_share(thread: int) -> None:
+    def sort(feature: int) -> None:
+        column = values[:, feature].copy()
+        rows = np.flatnonzero(~np.isnan(column))
+        rows = rows[column[rows].argsort()]
+        n_present[feature], entries[feature, : len(rows)] = len(rows), 2 * rows
         alone = Runtime(1)
-        for feature in range(thread, n_features, n_threads):
-            column = values[:, feature].copy()
-            rows = np.flatnonzero(~np.isnan(column))
-            rows = rows[column[rows].argsort()]
-            n_present[feature], entries[feature, : len(rows)] = len(rows), 2 * rows
-            ascending = pack_matrix(alone.address, column[rows, None])
-            alone.launch(_flag_steps, 1, ascending, entries[feature])
-            alone.settle()
+        ascending = pack_matrix(alone.address, column[rows, None])
+        alone.launch(_flag_steps, 1, ascending, entries[feature])
+        alone.settle()
 
-    list(team.pool().map(sort_share, range(n_threads)))
+    team.share(sort, range(n_features), n_threads)
     return entries, n_present
 
 
