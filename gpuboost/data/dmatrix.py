@@ -11,9 +11,11 @@ from typing import Any, Self
 import numpy as np
 
 from gpuboost.backends import arrays
+from gpuboost.backends.sparse import SparseMatrix
 from gpuboost.config import effective_nthread, warn
-from gpuboost.data import matrix_file
+from gpuboost.data import matrix_file, sparse
 from gpuboost.data.adapters import (
+    Table,
     categorical_features,
     check_missing,
     check_names,
@@ -49,8 +51,10 @@ class DMatrix:
 
     Parameters
     ----------
-    data : array, list of rows, dict of columns, data frame, or a path from `save_binary`
+    data : array, list of rows, dict of columns, data frame, sparse matrix, or path
         A device array stays on its device. Text and category columns become categorical.
+        Absent cells of a sparse matrix are zero. A path is "file?format=libsvm", or a file
+        from `save_binary`.
     label, weight, base_margin : array-like
         One entry, or row, for each row of `data`. With query groups, weights may be per group.
     missing : float, optional
@@ -132,7 +136,8 @@ class DMatrix:
             copy=False,
             missing=missing,
             feature_names=feature_names,
-            feature_types=feature_types if schema is None else Categories(schema),
+            feature_types=feature_types if schema is None else None,
+            schema=schema,
             nthread=nthread,
             enable_categorical=enable_categorical,
         )
@@ -149,16 +154,21 @@ class DMatrix:
         feature_types: Iterable[str] | Categories | None,
         nthread: int | None,
         enable_categorical: bool,
+        schema: Schema | None = None,
         silent: bool = False,
         data_split_mode: DataSplitMode = DataSplitMode.ROW,
     ) -> None:
         if data_split_mode != DataSplitMode.ROW:
             raise XGBoostError("Data split by column is not supported: each worker holds rows.")
         saved: dict[str, np.ndarray] = {}
-        schema = None
         if isinstance(feature_types, Categories):
             schema, feature_types = feature_types.schema, None
-        if isinstance(data, str | os.PathLike):
+            if schema.absent_is_missing:
+                schema = replace(schema, absent_is_missing=False)
+        if sparse.is_text_uri(data):
+            matrix, saved = sparse.load_libsvm(data)
+            data, copy = Table(matrix, Schema(matrix.shape[1])), False
+        elif isinstance(data, str | os.PathLike):
             data, saved, saved_missing = matrix_file.load(data)
             missing = saved_missing if math.isnan(check_missing(missing)) else missing
         table = read_table(
@@ -272,12 +282,10 @@ class DMatrix:
         return self._fields.group_sizes().astype(np.uint32)
 
     def get_data(self) -> Any:
-        """The cells that are not missing, as a SciPy CSR matrix; categories are their codes."""
-        from scipy.sparse import csr_matrix
-
-        values = arrays.to_host(self._features.dense())
-        present = ~np.isnan(values)
-        return csr_matrix((values[present], np.nonzero(present)), shape=values.shape)
+        """The cells neither missing nor absent, as a SciPy CSR matrix; categories are codes."""
+        values = self._features.matrix()
+        is_sparse = isinstance(values, SparseMatrix)
+        return sparse.present_cells(values if is_sparse else arrays.to_host(values))
 
     def get_quantile_cut(self) -> tuple[np.ndarray, np.ndarray]:
         """Feature f's bin edges, or its category codes, are ``values[indptr[f]:indptr[f + 1]]``.
@@ -307,7 +315,9 @@ class DMatrix:
         return self._fields.n_features
 
     def num_nonmissing(self) -> int:
-        values = self._features.dense()
+        """Of a sparse matrix, only the entries that it lists are counted."""
+        values = self._features.matrix()
+        values = values.values if isinstance(values, SparseMatrix) else values
         return int(values.size - arrays.namespace(values).isnan(values).sum())
 
     def data_split_mode(self) -> DataSplitMode:

@@ -80,9 +80,10 @@ def open_source(
         with device_of(array := arrays.adopt(data)):
             return _from_array(array, vector)
     if hasattr(data, "tocsr"):
-        raise XGBoostError(
-            "SciPy sparse input is not supported yet. Pass a dense array: data.toarray()."
-        )
+        matrix = sparse.from_scipy(data)
+        if vector:
+            return _from_array(matrix.dense(), vector)
+        return Source(matrix.shape, matrix=matrix, borrowed=True, is_array=True)
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if (source := _from_frame(data, copy, by_column)) is not None:

@@ -200,7 +200,7 @@ def test_pandas_labels_become_text():
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), {}, "Duplicate.*'a'"),
         (pd.DataFrame([[1, 2]], columns=[1, "1"]), {}, "Duplicate.*'1'"),
         (pa.table([[1], [2]], names=["a", "a"]), {}, "Duplicate.*'a'"),
-        (scipy.sparse.eye(2), {}, "sparse"),
+        (scipy.sparse.coo_array([1, 0]), {}, "sparse"),
         (None, {}, "NoneType is not a table"),
         ([[1, 2]], {"feature_names": ["a"]}, "1 names for 2 columns"),
         ([[1, 2]], {"feature_types": ["q", "cat"]}, "holds 'cat'"),
