@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_matrix
 
 import gpuboost
 from gpuboost import explanation
@@ -204,3 +205,13 @@ def test_the_manual_s_example_runs():
     names = {}
     exec(page.split("```python\n")[1].split("```")[0], names)
     assert names["values"].shape == (500, 4)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_sparse_rows_are_explained_as_their_dense_form(monkeypatch, device):
+    model = SMALL["every number of points"]
+    x = random_rows(model, 150)
+    expected = explain(model, x, "exact")
+    monkeypatch.setattr(explanation, "_HOST_BYTES_A_THREAD", 1)
+    monkeypatch.setattr(explanation, "_DEVICE_BYTES", 1)
+    assert_same_bits(explain(model, csr_matrix(x), "exact", device), expected)
