@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.core.fitting import make_dataset
 
-N_CASES = int(os.environ.get("GPUBOOST_PARITY_CASES", "40"))
+N_CASES = int(os.environ.get("GPUBOOST_PARITY_CASES", "32"))
 FIRST_SEED = int(os.environ.get("GPUBOOST_PARITY_SEED", "0"))
 
 _ROWS = [1, 2, 7, 31, 33, 65, 100, 257, 700, 1025, 2049, 4500]

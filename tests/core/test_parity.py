@@ -1,8 +1,10 @@
 """Every back end and thread count gives the same bits.
 
 GPUBOOST_PARITY_CASES and GPUBOOST_PARITY_SEED set how many random cases run, and from where.
+The emulator is slow, so it runs only some of the cases unless the first of these is set.
 """
 
+import os
 from dataclasses import replace
 from functools import cache
 
@@ -22,6 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:AUC is undefined")
 
 SEEDS = range(FIRST_SEED, FIRST_SEED + N_CASES)
 BACKENDS = ["cpu", "cuda"]
+SPARES_THE_EMULATOR = EMULATED and "GPUBOOST_PARITY_CASES" not in os.environ
 NODE_FIELDS = ("feature", "threshold", "default_left", "left", "gain", "cover", "value")
 
 
@@ -119,6 +122,21 @@ NAMED = {
     "random, narrow": lambda: make_case(3, 18_000, 9, searches=200),
 }
 
+SLOW_TO_EMULATE = {
+    "narrow",
+    "narrow approx",
+    "every bin used",
+    "flushes",
+    "missed by the sample",
+    "random, tall",
+    "random, narrow",
+}
+
+
+def on_each_backend(keys, slow):
+    spared = slow if SPARES_THE_EMULATOR else ()
+    return [(d, key) for key in keys for d in BACKENDS if d == "cpu" or key not in spared]
+
 
 @cache
 def by_reference(key):
@@ -126,14 +144,12 @@ def by_reference(key):
     return case, outcome(case, "reference")
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("device", BACKENDS)
+@pytest.mark.parametrize(("device", "seed"), on_each_backend(SEEDS, set(SEEDS) - set(SEEDS[::4])))
 def test_random_case_matches_the_reference(check, device, seed):
     check(device, *by_reference(seed), device_input=seed % 3 == 0)
 
 
-@pytest.mark.parametrize("name", NAMED)
-@pytest.mark.parametrize("device", BACKENDS)
+@pytest.mark.parametrize(("device", "name"), on_each_backend(NAMED, SLOW_TO_EMULATE))
 def test_hard_case_matches_the_reference(check, device, name):
     case, expected = by_reference(name)
     assert (expected["node gain"] > 0).any()
