@@ -16,7 +16,7 @@ from gpuboost.data.dataset import Features
 from gpuboost.data.dmatrix import DMatrix
 from gpuboost.data.fields import to_base_margin
 from gpuboost.data.schema import Schema
-from gpuboost.errors import XGBoostError
+from gpuboost.errors import XGBoostError, releasing_memory
 from gpuboost.prediction import Kind
 
 IterationRange = tuple[int, int] | None
@@ -119,7 +119,7 @@ class Predicting(BoosterState):
             dataset = data.dataset(schema, missing)
             features, margin = dataset.features, dataset.base_margin
             session = self._session
-            position = session.position(dataset) if session else None
+            position = session.position(dataset) if session and session.is_callers() else None
             whole = rounds == (0, snapshot.n_rounds) and base_margin is None
             if session and position is not None and whole and kind == "margin":
                 # A hand-written training loop asks this every round.
@@ -150,6 +150,7 @@ class Predicting(BoosterState):
             and self._params.device != "reference"
         )
 
+    @releasing_memory()
     def _from_trees(
         self,
         snapshot: Snapshot,

@@ -1,5 +1,7 @@
 """One Trainer at work for a Booster, with the user's objective and metrics around it."""
 
+import os
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,6 +20,8 @@ from gpuboost.params import Params
 
 Objective = Callable[[Any, DMatrix], tuple[Any, Any]]
 Metric = Callable[[Any, DMatrix], tuple[str, float] | Sequence[tuple[str, float]]]
+
+_LIGHT_WEIGHT = 0.25  # with a larger mean, it is the table that is too small to split
 
 
 def require_dmatrix(data: Any, role: str) -> DMatrix:
@@ -54,6 +58,10 @@ def custom_scores(metric: Metric, predictions: Any, data: DMatrix) -> dict[str, 
         ) from None
 
 
+def _caller() -> tuple[int, int]:
+    return os.getpid(), threading.get_ident()
+
+
 class Session:
     """Holds the bins and margins of `dtrain` and `evals`, so that a round costs only its trees."""
 
@@ -69,6 +77,7 @@ class Session:
         revising: Forest | None = None,
     ) -> None:
         self.params = params
+        self._owner = _caller()
         self.custom_objective = custom_objective
         self.matrices = (dtrain, *evals)
         train = dtrain.dataset() if model is None else aligned(dtrain, model)
@@ -102,11 +111,16 @@ class Session:
     def serves(self, params: Params, matrices: Sequence[DMatrix], custom_objective: bool) -> bool:
         """Whether nothing but the learning rate has changed since the Trainer was made."""
         return (
-            {**vars(params), "eta": 0} == {**vars(self.params), "eta": 0}
+            self._owner[0] == os.getpid()
+            and {**vars(params), "eta": 0} == {**vars(self.params), "eta": 0}
             and custom_objective == self.custom_objective
             and list(map(id, matrices)) == list(map(id, self.matrices))
             and list(map(id, self._current_datasets())) == list(map(id, self._datasets))
         )
+
+    def is_callers(self) -> bool:
+        """Its back end has one queue, which no other thread or forked process may use."""
+        return self._owner == _caller()
 
     def position(self, dataset: Dataset) -> int | None:
         """The last place of `dataset` among the training set, which is 0, and the others."""
@@ -141,5 +155,21 @@ class Session:
         return array.reshape(shape)
 
     def _keep_scores(self, rounds: Rounds) -> Rounds:
+        if self.latest_scores is None and not self.start.forest.n_rounds:
+            self._check_weights(rounds.forest)
         self.latest_scores = rounds.scores[-1]
         return rounds
+
+    def _check_weights(self, first: Forest) -> None:
+        """What a split needs depends on the objective's hessians, which the roots now show."""
+        weight, least = self._datasets[0].weight, self.params.min_child_weight
+        if weight is None or self.trainer.revising or len(first.nodes) > first.n_trees:
+            return
+        cover, mean = first.nodes["cover"].max(), weight.sum() / np.count_nonzero(weight)
+        if mean < _LIGHT_WEIGHT and cover < 2 * least <= cover / mean:
+            raise XGBoostError(
+                f"The weights average {mean:.3g} and the hessians add up to {cover:.3g}, so no "
+                f"split can leave min_child_weight={least:g} on both sides. A weight counts as a "
+                "number of rows: scale the weights to average 1, or lower min_child_weight and "
+                "lambda."
+            )

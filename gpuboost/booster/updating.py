@@ -18,7 +18,7 @@ from gpuboost.booster.snapshot import Snapshot
 from gpuboost.booster.state import without_early_stopping, without_estimator
 from gpuboost.config import effective_verbosity
 from gpuboost.data.dmatrix import DMatrix
-from gpuboost.errors import XGBoostError
+from gpuboost.errors import XGBoostError, releasing_memory
 from gpuboost.growing.trainer import Rounds
 from gpuboost.prediction import evaluate
 
@@ -91,10 +91,12 @@ class Updating(Predicting):
         labelled = [data for data in self._cache if data.dataset().label is not None]
         return self.open_session(dtrain, labelled, custom_objective)
 
+    @releasing_memory()
     def update(self, dtrain: DMatrix, iteration: int = 0, fobj: Objective | None = None) -> None:
         """Add one round. Rounds are numbered by the model, whatever `iteration` says."""
         self.advance(self._cached_session(dtrain, fobj is not None), [self._params.eta], fobj)
 
+    @releasing_memory()
     def boost(
         self,
         dtrain: DMatrix,
@@ -122,6 +124,7 @@ class Updating(Predicting):
     def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:
         return self.eval_set([(data, name)], iteration)
 
+    @releasing_memory()
     def eval_set(
         self,
         evals: Evals,

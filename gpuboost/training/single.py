@@ -10,6 +10,7 @@ from gpuboost.booster.updating import Evals, named_evals
 from gpuboost.callback import EvalsLog, TrainingCallback
 from gpuboost.config import warn
 from gpuboost.data.dmatrix import DMatrix
+from gpuboost.errors import releasing_memory
 from gpuboost.growing.updaters import check_rounds_to_revise
 from gpuboost.params import Params, ParamsLike
 from gpuboost.training.job import read_job
@@ -17,6 +18,7 @@ from gpuboost.training.loop import run_rounds
 from gpuboost.training.task import Task
 
 
+@releasing_memory()
 def train(
     params: ParamsLike,
     dtrain: DMatrix,

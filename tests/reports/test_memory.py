@@ -76,10 +76,13 @@ JOBS = {
 
 @pytest.mark.parametrize("job", JOBS)
 def test_a_full_card_says_what_was_needed_and_gets_its_memory_back(emulator, monkeypatch, job):
-    JOBS[job]()
+    JOBS[job]()  # the first use of a card also checks it
     gc.collect()
     held = emulator.used_bytes
-    need = emulator.counters.peak_bytes - held
+    with emulator.counting() as counters:
+        JOBS[job]()
+    gc.collect()
+    need = counters.peak_bytes - held
     monkeypatch.setattr(emulator, "total_bytes", held + need * 9 // 10)
     with pytest.raises(DeviceMemoryError, match=r"allocating [\d,]+ bytes.*max_bin") as caught:
         JOBS[job]()
