@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from gpuboost.backends.layout import Bins
+from gpuboost.backends.peers import ALONE, Peers
 from gpuboost.backends.plan import Plan
 from gpuboost.backends.sparse import SparseBins, SparseMatrix
 from gpuboost.formulas.tracer import Formula
@@ -30,6 +31,7 @@ class Rows:
     weight: Any = None  # (rows,) float64
     pair: Any = None  # (2, rows) float64: two more numbers for each row, such as its bounds
     settings: Any = None  # (outputs, N_SETTINGS) float64: see formulas/cells.py
+    peers: Peers = ALONE  # who holds the table's other rows
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ by row, so one memory sector brings a row's bins. Larger features take two bytes
 column of its own. Narrow tables also keep a column of each small feature, for routing rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -96,3 +96,5 @@ class Bins:
     features: Any
     tiles: Any
     members: Any
+    # If the cells are mapped from a file, the rows to finish with before reading on; else 0.
+    page_rows: int = field(default=0, kw_only=True)

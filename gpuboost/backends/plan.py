@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpuboost.backends.peers import ALONE, Peers
 from gpuboost.backends.records import BEST_FIRST
 from gpuboost.model.forest import Forest
 
@@ -18,9 +19,14 @@ class Plan:
     feature_counts: np.ndarray
     feature_weights: np.ndarray
     groups: np.ndarray | None  # (groups, features) uint8: which features may share a path
+    peers: Peers = ALONE  # the rule n_rows counts only this worker's rows
 
     def __getitem__(self, rule: str) -> int:
         return int(self.rules[rule])
+
+    @property
+    def all_rows(self) -> int:
+        return self.peers.count(self["n_rows"])
 
     @property
     def masks_features(self) -> bool:
@@ -28,7 +34,7 @@ class Plan:
 
     @property
     def most_leaves(self) -> int:
-        return min(self["max_leaves"], 2 ** min(self["max_depth"], 31), max(self["n_rows"], 2))
+        return min(self["max_leaves"], 2 ** min(self["max_depth"], 31), max(self.all_rows, 2))
 
     @property
     def most_steps(self) -> int:

@@ -30,6 +30,7 @@ class Queries:
     by_label: Any = None  # the positions, sorted by label
     peers: Any = None  # (slots, 2), by position: where its label starts there, and its count
     ranks: Any = None  # by position
+    row_ids: Any = None  # by position: what draws hash, if it is not `members`
     seed: int = 0
     n_tracked: int = 0
     is_damped: bool = False
@@ -37,13 +38,14 @@ class Queries:
 
     def pack(self, address: Callable[[Any], int]) -> Packed:
         sizes = {"n_slots": len(self.members), "n_queries": len(self.ptr) - 1}
-        return QUERIES.pack(address, **vars(self), **sizes)
+        fields = vars(self) | {"row_ids": self.members if self.row_ids is None else self.row_ids}
+        return QUERIES.pack(address, **fields, **sizes)
 
 
 QUERIES = Bundle(
     "Queries",
     dict.fromkeys(("ptr", "keys", "sums"), np.int64)
-    | dict.fromkeys(("members", "by_label", "peers", "ranks"), np.int32)
+    | dict.fromkeys(("members", "by_label", "peers", "ranks", "row_ids"), np.int32)
     | dict.fromkeys(("gain", "weight", "discount", "bias", "documents"), np.float64),
     dict.fromkeys(("n_slots", "n_queries", "top", "n_partners", "seed", "n_tracked"), np.int64)
     | {"is_damped": np.int64, "steps": np.float64},

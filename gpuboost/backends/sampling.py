@@ -19,9 +19,10 @@ SAMPLE = Bundle(
         "thresholds": np.float64,
         "gradients": np.float32,
         "statistics": np.int64,
+        "row_ids": np.uint32,
     },
     {
-        **dict.fromkeys(("n_rows", "width", "n_parallel", "seed"), np.int64),
+        **dict.fromkeys(("n_rows", "all_rows", "width", "n_parallel", "seed"), np.int64),
         "wanted": np.float64,
     },
 )
@@ -35,7 +36,9 @@ class Sample:
         self.n_rows, self.n_parallel, self.seed = plan["n_rows"], plan["n_parallel"], plan["seed"]
         self.width = n_outputs if plan["is_vector"] else 1
         self.n_draws = n_outputs // self.width
-        self.wanted = share * self.n_rows
+        self.peers, self.all_rows = plan.peers, plan.all_rows
+        self.row_ids = None if plan.peers.row_ids is None else memory.upload(plan.peers.row_ids)
+        self.wanted = share * self.all_rows
         self.clock = clock
         self.counts = memory.zeros((self.n_draws, SIZE_CLASSES), np.int64)  # zero between uses
         self.thresholds = memory.empty(self.n_draws, np.float64)

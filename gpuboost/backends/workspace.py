@@ -51,6 +51,7 @@ _CONSTANTS: dict[str, Any] = {
     "feature_counts": np.int64,
     "feature_weights": np.float64,
     "groups": np.uint8,
+    "row_ids": np.uint32,  # null unless the rows are some of a larger table's
 }
 # In `ranks`, a feature that its node may not split on.
 MASKED = 2**63 - 1
@@ -71,6 +72,10 @@ class Budget:
     histogram_bytes: int  # for one tree; past it, a level is split in several steps
     wave_bytes: int  # for trees that grow side by side
     bytes_per_row: int
+
+
+def _tightest(budgets: list[Budget]) -> Budget:
+    return min(budgets, key=lambda budget: budget.histogram_bytes)
 
 
 class Workspace:
@@ -98,7 +103,8 @@ class Workspace:
             "n_groups": 0 if plan.groups is None else len(plan.groups),
             "round_size": plan["n_outputs"] * plan["n_parallel"],
         }
-        self._choose_sizes(budget)
+        # Workers take their steps together, so each keeps to the smallest card.
+        self._choose_sizes(plan.peers.combine(budget, _tightest))
         constants = {
             "cuts": bins.cuts.values,
             "histogram_ptr": np.cumsum(histogram_sizes) - histogram_sizes,
@@ -108,6 +114,7 @@ class Workspace:
             "feature_counts": plan.feature_counts,
             "feature_weights": plan.feature_weights,
             "groups": plan.groups,
+            "row_ids": plan.peers.row_ids,
         }
         self.arrays: dict[str, Any] = {"clock": clock, "etas": etas}
         for name, host in constants.items():
@@ -127,7 +134,7 @@ class Workspace:
         # Newest first, a few batches of nodes hold histograms at any time.
         jobs = slots if bounded else budget.histogram_bytes // (8 * slot_bytes)
         jobs = 1 if plan["order"] == records.BEST_FIRST else max(1, min(jobs, slots, MOST_JOBS))
-        tree_bytes = min(slots, 8 * MOST_JOBS) * slot_bytes + plan["n_rows"] * budget.bytes_per_row
+        tree_bytes = min(slots, 8 * MOST_JOBS) * slot_bytes + plan.all_rows * budget.bytes_per_row
         self.wave_size = max(1, min(plan["n_outputs"], budget.wave_bytes // tree_bytes, 1024))
         nodes = 2 * plan.most_leaves - 1 if bounded else 4 * _FIRST_SLOTS
         round_bytes = numbers["round_size"] * nodes * (NODE.itemsize + 4 * numbers["set_words"])

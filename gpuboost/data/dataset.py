@@ -1,5 +1,6 @@
 """The core's view of a table: its features, which cache their bins, and what goes with its rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from gpuboost.backends import choose_backend
 from gpuboost.backends.arrays import is_device_array, namespace
 from gpuboost.backends.interface import Backend
 from gpuboost.backends.layout import Bins, Cuts
+from gpuboost.backends.peers import ALONE, Peers
 from gpuboost.backends.sparse import SparseBins, SparseCuts, SparseMatrix, densified
 from gpuboost.data import bins as binning
 from gpuboost.data.cuts import find_cuts, sample_rows
@@ -18,13 +20,15 @@ from gpuboost.errors import XGBoostError
 from gpuboost.model.forest import LEAF, Forest
 
 _USE_REF = "Build it with ref= the training matrix, or use a DMatrix."
+_CELLS_IN_A_PIECE = 2**23
 
 
 class Features:
     """A matrix of values, or, once quantised, only its bins."""
 
-    def __init__(self, values: Any, schema: Schema) -> None:
+    def __init__(self, values: Any, schema: Schema, peers: Peers = ALONE) -> None:
         self.values = values
+        self.peers = peers
         self.schema = schema
         self.n_rows: int = values.shape[0]
         self.has_absent_zeros = isinstance(values, SparseMatrix) and values.fill == 0
@@ -108,6 +112,17 @@ class Features:
         edges = binning.lower_edges(self._cached(choose_backend("cpu")), rows)
         return namespace(self.resident).asarray(edges) if is_device_array(self.resident) else edges
 
+    def pieces(self) -> Iterator[tuple[slice, Any]]:
+        """The rows and `matrix` of each piece. Bins become values only a few rows at a time."""
+        size = self.n_rows
+        if self.values is None and not isinstance(self._any_bins(), SparseBins):
+            size = max(1, _CELLS_IN_A_PIECE // self.schema.n_features)
+        if size >= self.n_rows:
+            yield slice(0, self.n_rows), self.matrix()
+            return
+        for first in range(0, self.n_rows, size):
+            yield slice(first, first + size), self.matrix(slice(first, first + size))
+
     def take(self, rows: np.ndarray) -> "Features":
         taken = Features(self.matrix(rows), self.schema)
         taken.has_absent_zeros = self.has_absent_zeros
@@ -152,3 +167,12 @@ class Dataset:
     label_lower_bound: np.ndarray | None = None  # (rows,); bounds may be infinite
     label_upper_bound: np.ndarray | None = None
     query: np.ndarray | None = None  # (rows,): each row's query group, numbered from 0
+
+    @property
+    def peers(self) -> Peers:
+        return self.features.peers
+
+    @property
+    def all_rows(self) -> int:
+        """On every worker together."""
+        return self.peers.count(self.features.n_rows)

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from gpuboost.backends.interface import Backend, Rows
-from gpuboost.data.dataset import Dataset
+from gpuboost.data.dataset import Dataset, Features
 from gpuboost.errors import XGBoostError
 from gpuboost.formulas.cells import N_SETTINGS, SETTING, TOTAL_WEIGHT, UNIT
 from gpuboost.formulas.fixed_point import TOTAL_SIZE, total_of
 from gpuboost.formulas.tracer import Formula
+from gpuboost.model.packed import PackedForest
 
 
 def _by_output(backend: Backend, columns: np.ndarray | None, dtype: Any) -> Any:
@@ -42,7 +43,23 @@ def place_rows(backend: Backend, data: Dataset, intercept: np.ndarray) -> Rows:
         _by_output(backend, data.base_margin, np.float64),
         _by_output(backend, data.label, _label_type(data.label)),
         _by_output(backend, data.weight, np.float64),
+        peers=data.peers,
     )
+
+
+def descend(
+    backend: Backend, forest: PackedForest, features: Features, trees: range, scores: Any, out: Any
+) -> None:
+    """`Backend.predict`, in pieces if the features are only bins."""
+    for rows, values in features.pieces():
+        is_whole = values.shape[0] == features.n_rows
+        own = scores if is_whole or scores is None else scores[:, rows].copy()
+        leaves = None if out is None else out[rows]
+        backend.predict(forest, backend.readable(values), trees, own, leaves)
+        if not is_whole:
+            backend.settle()
+            if scores is not None:
+                scores[:, rows] = own
 
 
 def with_settings(
@@ -57,8 +74,8 @@ def with_settings(
 def totals(
     backend: Backend, formula: Formula, rows: Rows, option: float, groups: list[range]
 ) -> np.ndarray:
-    """The formula's exact total over each group of outputs."""
+    """The formula's exact total over each group of outputs, and over every worker's rows."""
     buckets = backend.zeros((len(groups), TOTAL_SIZE), np.int64)
     for place, outputs in enumerate(groups):
         backend.total(formula, rows, option, outputs, buckets[place])
-    return total_of(backend.download(buckets))
+    return total_of(rows.peers.sum(backend.download(buckets)))

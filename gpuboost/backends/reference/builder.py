@@ -37,7 +37,7 @@ class Builder:
                 histogram = np.zeros((n_bins, 2), np.int64)
                 column = self.bins.layout.column(self.bins.cells, feature)
                 np.add.at(histogram, column[node.rows], self.tree.pairs[node.rows])
-                node.histograms.append(histogram)
+                node.histograms.append(self.plan.peers.sum(histogram))
 
     def find_splits(self, wave: Wave, step: int) -> None:
         for node in self.tree.new:

@@ -36,7 +36,8 @@ def _pairs(queries: Queries, slots: slice, positions: np.ndarray, key: int) -> n
         return np.array(np.triu_indices(min(queries.top, size), 1, size))
     own, turn = np.indices((size, queries.n_partners)).reshape(2, -1)
     peers_at, n_peers = queries.peers[slots][own].T
-    place = pairs.partner_place(key, queries.members[slots][own], turn, size, peers_at, n_peers)
+    row_ids = queries.members if queries.row_ids is None else queries.row_ids
+    place = pairs.partner_place(key, row_ids[slots][own], turn, size, peers_at, n_peers)
     drawn = [own[n_peers < size], queries.by_label[slots][place[n_peers < size]]]
     return np.sort(np.argsort(positions)[np.array(drawn)], axis=0)
 

@@ -44,13 +44,14 @@ class Tree:
         self.least_hess = max(rules["min_child_weight"], self.units[1])
 
         rows = np.arange(plan["n_rows"])
-        pairs = fixed_point.quantise(*gradients, *(1 / self.units), narrow, key, rows)
+        numbers = plan.peers.numbers(rows)
+        pairs = fixed_point.quantise(*gradients, *(1 / self.units), narrow, key, numbers)
         self.pairs = np.stack(pairs, axis=1).astype(np.int64)
-        rows = rows[random.is_sampled(key, rows, plan["sample_limit"])]
+        rows = rows[random.is_sampled(key, numbers, plan["sample_limit"])]
         if plan["is_presampled"]:
             rows = rows[gradients[:, rows].any(axis=0)]
         bound = float(rules["max_weight"])
-        self.nodes = [Node(self.pairs[rows].sum(axis=0), -bound, bound, rows=rows)]
+        self.nodes = [Node(plan.peers.sum(self.pairs[rows].sum(axis=0)), -bound, bound, rows=rows)]
         self.new = list(self.nodes)  # not yet searched
         self.open: list[Node] = []  # searched, and worth splitting
         self.just_split: list[Node] = []
