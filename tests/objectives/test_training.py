@@ -51,7 +51,7 @@ def test_a_query_larger_than_a_sorting_tile(device):
 def test_a_round_is_one_graph(objective, emulator):
     params, values, fields = problem(objective)
     xgb.train(params | {"device": "cuda", "max_depth": 3}, xgb.DMatrix(values, **fields), 4)
-    assert emulator.counts.graph_launches == 4
+    assert emulator.counters.graph_launches == 4
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
