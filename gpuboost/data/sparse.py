@@ -1,6 +1,7 @@
 """SciPy's sparse matrices and LIBSVM files, read as a SparseMatrix, and its columns rewritten."""
 
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -71,13 +72,17 @@ def load_libsvm(uri: str) -> tuple[SparseMatrix, dict[str, np.ndarray]]:
     try:
         from sklearn.datasets import load_svmlight_file
 
-        csr, label, qid = load_svmlight_file(path, dtype=np.float32, zero_based=True, query_id=True)
+        csr, label, qid = load_svmlight_file(path, zero_based=True, query_id=True)
     except ImportError:
         raise XGBoostError("LIBSVM files need scikit-learn: pip install scikit-learn") from None
-    except (OSError, EOFError, ValueError, OverflowError) as error:
+    except (OSError, EOFError, ValueError, OverflowError, zlib.error) as error:
         raise XGBoostError(f"Cannot read {path!r} as LIBSVM: {str(error)[:200]}") from None
     if len(qid) not in (0, len(label)):
         raise XGBoostError(f"Only {len(qid)} of the {len(label)} rows of {path!r} have a qid.")
+    with np.errstate(over="ignore"):
+        narrow = csr.data.astype(np.float32)
+    if np.array_equal(narrow, csr.data, equal_nan=True):  # Unix seconds, for one, need float64
+        csr.data = narrow
     fields = {"label": label, "qid": qid} if len(qid) else {"label": label}
     return SparseMatrix.of(csr, may_widen=True), fields
 

@@ -134,7 +134,7 @@ def test_libsvm_files(tmp_path):
     cells, qid = np.nan_to_num(CELLS), np.arange(500) // 100
     dump_svmlight_file(cells, LABEL, str(tmp_path / "train"), query_id=qid)
     matrix = xgb.DMatrix(f"{tmp_path}/train?format=libsvm")
-    assert_array_equal(matrix.get_data().toarray(), cells)
+    assert_array_equal(matrix.get_data().toarray().astype(cells.dtype), cells)
     assert_allclose(matrix.get_label(), LABEL)
     assert matrix.get_group().tolist() == [100] * 5
 
