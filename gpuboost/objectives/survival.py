@@ -20,6 +20,7 @@ from gpuboost.formulas.elementary import (
     log,
     mills_ratio,
     sigmoid,
+    smaller,
     softplus,
 )
 from gpuboost.formulas.tracer import F64
@@ -44,9 +45,9 @@ def _cox(cell: Cell) -> tuple[F64, F64]:
     """The pair holds the sums of weight / risk and weight / risk² over the events so far."""
     p = exp(cox_margin(cell))
     expected = p * cell.first
-    return expected - np.where(cell.label > 0.0, 1.0, 0.0), larger(
-        expected - p * p * cell.second, 0.0
-    )
+    # A heavy row counts as repeated ones. A light one is only that much of its risk sets.
+    own = smaller(cell.weight, 1.0) * p * p * cell.second
+    return expected - np.where(cell.label > 0.0, 1.0, 0.0), larger(expected - own, 0.0)
 
 
 def _running_sums(xp: Any, values: Any) -> Any:

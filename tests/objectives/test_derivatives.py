@@ -157,8 +157,7 @@ def test_cox_with_ties_and_weights():
         # The square term takes a row's weight once, as for so many separate rows.
         risk = weight[row, 0] * np.exp(margin[row, 0])
         assert risk > 0 and hess[row, 0] >= 0
-        if weight[row, 0] > 1:
-            assert hess[row, 0] >= (high - 2 * at + low) / 1e-6 - 1e-5
+        assert hess[row, 0] >= (high - 2 * at + low) / 1e-6 - 1e-5
     del fields["weight"]
     grad, hess = derivatives(params, values, fields, margin)
     low, at, high = (
