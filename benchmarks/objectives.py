@@ -19,7 +19,6 @@ Fields = dict[str, np.ndarray]
 
 _LEVELS = np.array([0.1, 0.5, 0.9])
 _QUERY_SIZE = 100
-_TOP = 10
 _LONGEST_TIME = 2.0  # later times are censored
 _COLUMNS_PER_ENTRY = 1_000
 
@@ -69,15 +68,6 @@ def _tweedie_deviance(y: np.ndarray, margins: np.ndarray) -> float:
 
 def _queries(y: np.ndarray) -> Fields:
     return {"label": np.digitize(y, [0, 0.7, 1.4, 2.1]), "qid": np.arange(len(y)) // _QUERY_SIZE}
-
-
-def _lost_gain(y: np.ndarray, margins: np.ndarray) -> float:
-    """1 less the NDCG of each query's top documents."""
-    from sklearn.metrics import ndcg_score
-
-    whole = len(y) // _QUERY_SIZE * _QUERY_SIZE
-    columns = 2.0 ** _queries(y)["label"] - 1, margins
-    return 1 - ndcg_score(*(column[:whole].reshape(-1, _QUERY_SIZE) for column in columns), k=_TOP)
 
 
 def _signed_times(y: np.ndarray) -> Fields:
@@ -133,7 +123,7 @@ JOBS = {
     "absolute": _training(_plain, lambda y, m: np.abs(y - m).mean(), objective="reg:absoluteerror"),
     "quantile": _training(_plain, _pinball, objective="reg:quantileerror", quantile_alpha=_LEVELS),
     "tweedie": _training(_amounts, _tweedie_deviance, objective="reg:tweedie"),
-    "ranking": _training(_queries, _lost_gain, objective="rank:ndcg"),
+    "ranking": _training(_queries, _discordance, objective="rank:ndcg"),
     "cox": _training(_signed_times, _discordance, objective="survival:cox"),
     "aft": _training(_bounds, _discordance, objective="survival:aft"),
     "loss": one_line_loss,
