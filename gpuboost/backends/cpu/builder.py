@@ -30,13 +30,16 @@ class Builder(Workspace):
         self.shares = work.TASKS_PER_THREAD * runtime.n_threads if runtime.n_threads > 1 else 1
         shard_rows = self._span(plan["n_rows"], work.MOST_SHARD_ROWS)
         self.n_shards = -(-plan["n_rows"] // shard_rows)
+        page_shards = -(-bins.page_rows // shard_rows) or self.n_shards
+        n_pages = -(-self.n_shards // page_shards)
         self.allocate(
+            page_shards=page_shards,
             shard_rows=shard_rows,
             n_shards=self.n_shards,
             n_threads=runtime.n_threads,
             n_tiles=len(bins.layout.tiles),
             n_feature_groups=max(1, min(len(n_bins), self.shares, int(n_bins.sum()) // 1024)),
-            max_parts=self.wave_size * self.numbers["max_jobs"] + self.shares,
+            max_parts=n_pages * self.wave_size * self.numbers["max_jobs"] + self.shares,
             scratch_size=split.SCRATCH_PER_BIN * int(n_bins.max()) + 64,
         )
 

@@ -72,19 +72,22 @@ def schedule(task: int, thread: int, work: Work, n_trees: int) -> None:
 
     shares = TASKS_PER_THREAD * work.n_threads if work.n_threads > 1 else 1
     target, n_parts = max(total * work.n_tiles // shares + 1, _LEAST_PART), 0
-    for search in range(n_searches):
-        tree = work.searches[search].tree
-        job = work.jobs[tree * work.max_jobs + work.searches[search].job]
-        spans = span_of(work, tree, job.left + built_side(job), 0)
-        first, count = 0, 0
-        for shard in range(work.n_shards):
-            count += spans[2 * shard + 1] - spans[2 * shard]
-            if count >= target or shard == work.n_shards - 1:
-                part = work.parts[n_parts]
-                part.search, part.first_shard, part.end_shard = search, first, shard + 1
-                n_parts, first, count = n_parts + 1, shard + 1, 0
-        for tile in range(work.n_tiles):
-            work.locks[search * work.n_tiles + tile] = _EMPTY
+    # Bins mapped from a file go a page at a time, for all jobs, so that each is read once.
+    for page in range(0, work.n_shards, work.page_shards):
+        end = min(page + work.page_shards, work.n_shards)
+        for search in range(n_searches):
+            tree = work.searches[search].tree
+            job = work.jobs[tree * work.max_jobs + work.searches[search].job]
+            spans = span_of(work, tree, job.left + built_side(job), 0)
+            first, count = page, 0
+            for shard in range(page, end):
+                count += spans[2 * shard + 1] - spans[2 * shard]
+                if count >= target or shard == end - 1:
+                    part = work.parts[n_parts]
+                    part.search, part.first_shard, part.end_shard = search, first, shard + 1
+                    n_parts, first, count = n_parts + 1, shard + 1, 0
+    for lock in range(n_searches * work.n_tiles):
+        work.locks[lock] = _EMPTY
     work.task_counts[HISTOGRAM_TASKS] = n_parts * work.n_tiles
     work.task_counts[NUMERIC_TASKS] = n_searches * work.n_feature_groups
     work.task_counts[CATEGORICAL_TASKS] = n_searches * work.n_categorical

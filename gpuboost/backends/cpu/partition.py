@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.backends.cpu.compiling import BinsBundle, Bytes, Float32s, Kernel, helper
-from gpuboost.backends.cpu.intrinsics import copy_bytes, retyped, stack
+from gpuboost.backends.cpu.intrinsics import copy_bytes, is_null, retyped, stack
 from gpuboost.backends.cpu.nodes import saved_place
 from gpuboost.backends.cpu.work import MOST_SHARD_ROWS, Work, span_of
 from gpuboost.backends.layout import SMALL_BINS
@@ -37,14 +37,15 @@ def quantise_rows(
     grad_scale, hess_scale = 1 / tree.grad_unit, 1 / tree.hess_unit
     narrow, key, grad_sum, hess_sum = tree.narrow != 0, tree.key, 0, 0
     dropped = stack(np.uint8, MOST_SHARD_ROWS)
+    ids, is_alone = work.row_ids, is_null(work.row_ids)  # draws hash a row's number in all workers
     for i in range(n):
-        dropped[i] = work.sample_limit != ALL_ROWS and not is_sampled(
-            key, first + i, work.sample_limit
-        )
+        row = first + i if is_alone else ids[first + i]
+        dropped[i] = work.sample_limit != ALL_ROWS and not is_sampled(key, row, work.sample_limit)
     for i in range(n if work.is_presampled else 0):
         dropped[i] = (grads[i] == 0) & (hessians[i] == 0)
     for i in range(n):
-        grad, hess = quantise(grads[i], hessians[i], grad_scale, hess_scale, narrow, key, first + i)
+        row = first + i if is_alone else ids[first + i]
+        grad, hess = quantise(grads[i], hessians[i], grad_scale, hess_scale, narrow, key, row)
         pairs[i], order[i] = (np.int64(grad) << 32) + hess, i
         grad_sum += 0 if dropped[i] else grad
         hess_sum += 0 if dropped[i] else hess

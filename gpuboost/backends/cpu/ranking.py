@@ -154,7 +154,7 @@ def _sum_pairs(
         for slot in range(first, first + size if queries.n_partners else first):
             peers_at, n_peers = queries.peers[2 * slot], queries.peers[2 * slot + 1]
             for turn in range(queries.n_partners if n_peers < size else 0):
-                row = np.uint32(queries.members[slot])
+                row = np.uint32(queries.row_ids[slot])
                 place = partner_place(key, row, np.uint32(turn), size, peers_at, n_peers)
                 own, other = (
                     queries.ranks[slot],

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from gpuboost.backends.cpu.compiling import Float32s, Float64s, Kernel, helper
-from gpuboost.backends.cpu.intrinsics import atomic_add, stack
+from gpuboost.backends.cpu.intrinsics import atomic_add, is_null, stack
 from gpuboost.backends.cpu.runtime import Runtime
 from gpuboost.backends.sampling import SAMPLE, Sample
 from gpuboost.formulas.fixed_point import N_STATISTICS
@@ -61,7 +61,7 @@ def _count(task: int, thread: int, sample: SampleBundle, gradients: Float32s, n_
 @Kernel
 def _find_threshold(draw: int, thread: int, sample: SampleBundle) -> None:
     counts = sample.counts + draw * SIZE_CLASSES
-    threshold, below, within, rows_above = np.inf, 0.0, 0.0, sample.n_rows
+    threshold, below, within, rows_above = np.inf, 0.0, 0.0, sample.all_rows
     for index in range(SIZE_CLASSES):
         if index % CLASSES_PER_OCTAVE == 0:
             below, within = below + within, 0.0
@@ -81,11 +81,13 @@ def _reweight(
     draw, begin = task // n_spans, task % n_spans * _SPAN
     key = tree_key(sample.seed, sample.clock[0].round, draw * sample.n_parallel + parallel)
     threshold, factors = sample.thresholds[draw], stack(np.float64, _BLOCK)
+    ids, is_alone = sample.row_ids, is_null(sample.row_ids)
     for first in range(begin, min(begin + _SPAN, sample.n_rows), _BLOCK):
         n = min(_BLOCK, sample.n_rows - first)
         _square(sample, gradients, draw, first, n, factors)
         for i in range(n):
-            factors[i] = sample_factor(factors[i], threshold, key, first + i)
+            row = first + i if is_alone else ids[first + i]
+            factors[i] = sample_factor(factors[i], threshold, key, row)
         for plane in range(2 * draw * sample.width, 2 * (draw + 1) * sample.width):
             start = plane * sample.n_rows + first
             for i in range(n):
@@ -96,5 +98,6 @@ def draw_sample(runtime: Runtime, sample: Sample, gradients: np.ndarray, paralle
     n_spans = -(-sample.n_rows // _SPAN)
     over_rows = sample.n_draws * n_spans, sample.packed, gradients, n_spans
     runtime.launch(_count, *over_rows)
+    sample.peers.add_up(runtime, sample.counts)
     runtime.launch(_find_threshold, sample.n_draws, sample.packed)
     runtime.launch(_reweight, *over_rows, parallel)

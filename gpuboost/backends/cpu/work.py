@@ -33,7 +33,7 @@ SHAPES: Shapes = {
     "task_counts": (np.int64, (4,)),
     "scratch": (np.int64, ("n_threads", "scratch_size")),
 }
-WORK = work_bundle(SHAPES, "shard_rows", "n_feature_groups")
+WORK = work_bundle(SHAPES, "shard_rows", "page_shards", "n_feature_groups")
 Work = Annotated[Any, WORK]
 
 
