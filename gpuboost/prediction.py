@@ -9,7 +9,7 @@ from gpuboost.backends import choose_backend
 from gpuboost.backends.arrays import is_device_array, namespace
 from gpuboost.backends.interface import Backend, Rows
 from gpuboost.data.dataset import Dataset, Features
-from gpuboost.data.rows import place_rows
+from gpuboost.data.rows import descend, place_rows
 from gpuboost.explanation import Explainer
 from gpuboost.formulas import links
 from gpuboost.metrics import metric_names
@@ -69,16 +69,12 @@ class Predictor:
         begin, end = rounds or (0, forest.n_rounds)
         return range(forest.round_ptr[begin], forest.round_ptr[end])
 
-    def _values(self, backend: Backend, features: Features) -> Any:
-        features.check_can_follow(self.model.forest)
-        return backend.readable(features.matrix())
-
     def rows(self, backend: Backend, data: Dataset, rounds: tuple[int, int] | None = None) -> Rows:
         """The data's rows, scored by the model's trees."""
         rows, trees = place_rows(backend, data, self.model.intercept), self._trees(rounds)
         if trees:
-            values = self._values(backend, data.features)
-            backend.predict(self.packed, values, trees, rows.scores, None)
+            data.features.check_can_follow(self.model.forest)
+            descend(backend, self.packed, data.features, trees, rows.scores, None)
         return rows
 
     def predict(
@@ -101,7 +97,8 @@ class Predictor:
                 listed, packed = self._listed
                 trees = range(*np.searchsorted(listed, [trees.start, trees.stop]))
                 out = backend.empty((features.n_rows, len(trees)), np.float32)
-                backend.predict(packed, self._values(backend, features), trees, None, out)
+                features.check_can_follow(self.model.forest)
+                descend(backend, packed, features, trees, None, out)
             else:
                 rows = self.rows(backend, Dataset(features, base_margin=base_margin), rounds)
                 out = transformed(backend, self.model, rows, kind == "margin")
