@@ -12,7 +12,7 @@ from typing import Any
 
 import joblib
 
-from benchmarks import report, tables
+from benchmarks import catalog, report, tables
 from benchmarks.cases import FAMILIES, Case, select
 from benchmarks.libraries import LIBRARIES
 from benchmarks.runner import ROOT, Machine
@@ -28,29 +28,42 @@ MEASURES = ("seconds", "loss", "host_mb", "device_mb", "repeats", "kernels", "er
 def parse(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    families = {device: [case.family for case in cases] for device, cases in FAMILIES.items()}
-    listing = "; ".join(f"{device}: {' '.join(names)}" for device, names in families.items())
+    listing = "; ".join(
+        f"{device}: " + " ".join(case.family + "*" * case.by_name for case in cases)
+        for device, cases in FAMILIES.items()
+    )
     add("--device", choices=list(FAMILIES), default="cpu")
-    add("--cases", nargs="+", metavar="CASE", help=f"default: all ({listing})")
+    add("--cases", nargs="+", metavar="CASE", help=f"default: those with no star ({listing})")
+    add("--data", type=Path, metavar="DIR", help="add a case for each table in DIR/catalog.json")
     add("--libraries", nargs="+", choices=list(LIBRARIES), help="default: those installed")
     add("--depths", nargs="+", type=int, help="default: 6, and on a GPU also 10")
     add("--inputs", nargs="+", choices=["host", "cupy"], help="default on a GPU: both")
     add("--rounds", type=int, help="replaces each case's own number")
     add("--scale", type=float, default=1.0, help="multiplies each table's rows")
     add("--threads", type=int, default=joblib.cpu_count(), help="default: %(default)s")
-    add("--min-seconds", type=float, default=1, help="repeat for this long; the best time counts")
+    add("--min-seconds", type=float, default=0.5, help="repeat this long; the best counts")
     add("--limit", type=float, default=150, help="seconds for one library on one case")
     add("--budget", type=float, help="seconds for the whole run; default on a GPU: 450")
     add("--kernels", action="store_true", help="add the time of each CUDA kernel (needs PyTorch)")
+    add(
+        "--parity",
+        nargs="?",
+        const="",
+        metavar="TESTS",
+        help="first run the device's parity tests, or those that match, as pytest's -k does",
+    )
     add("--commit", help="recorded in the output; default: ask git")
     add("--output", type=Path, help="a JSON file, rewritten after every run")
 
-    device = parser.parse_args(argv).device
-    installed = [n for n, kind in LIBRARIES.items() if device in kind.devices and kind.installed()]
-    parser.set_defaults(cases=families[device], libraries=installed, **DEFAULTS[device])
     args = parser.parse_args(argv)
-    if unknown := sorted(set(args.cases) - set(families[device])):
-        parser.error(f"no case {unknown[0]!r} on {device}; choose from {families[device]}")
+    device, real = args.device, list(catalog.entries(args.data)) if args.data else []
+    families = [case.family for case in FAMILIES[device]] + real
+    usual = [case.family for case in FAMILIES[device] if not case.by_name] + real
+    installed = [n for n, kind in LIBRARIES.items() if device in kind.devices and kind.installed()]
+    parser.set_defaults(cases=usual, libraries=installed, **DEFAULTS[device])
+    args = parser.parse_args(argv)
+    if unknown := sorted(set(args.cases) - set(families)):
+        parser.error(f"no case {unknown[0]!r} on {device}; choose from {families}")
     if absent := sorted(set(args.libraries) - set(installed)):
         parser.error(f"{absent[0]} is not installed, or is not timed on {device}")
     if device == "cpu" and (args.kernels or "cupy" in args.inputs):
@@ -65,19 +78,36 @@ def current_commit() -> str | None:
     return subprocess.check_output(command, cwd=ROOT, text=True).strip()
 
 
+def passes_parity(device: str, chosen: str) -> bool:
+    files = sorted(ROOT.glob("tests/*/test_parity.py"))
+    words = ["-q", "-k", f"{device} and ({chosen or device})", *files]
+    return subprocess.call([sys.executable, "-m", "pytest", *words], cwd=ROOT) == 0
+
+
+def chosen_cases(args: argparse.Namespace, folder: Path) -> list[Case]:
+    cases = [case for case in FAMILIES[args.device] if case.family in args.cases]
+    for name in catalog.entries(args.data) if args.data else ():
+        if name in args.cases:
+            table = catalog.write(args.data, name, folder)
+            cases.append(Case(name, table, 100, about="real table"))
+    settings = args.depths, args.inputs, args.rounds, args.scale, args.threads
+    return select(cases, args.device, *settings)
+
+
 def entry_for(case: Case) -> dict[str, Any]:
     shape = {key: getattr(case.table, key) for key in ("rows", "columns", "classes")}
-    settings = {key: getattr(case, key) for key in ("name", "job", "rounds", "depth", "input")}
+    keys = "name", "family", "job", "rounds", "depth", "input", "threads"
+    settings = {key: getattr(case, key) for key in keys}
+    method = case.tree_method if case.tree_method != "hist" else ""
+    settings["about"] = case.about or case.objective or method
     return settings | shape | {measure: {} for measure in MEASURES}
 
 
 def main(argv: list[str] | None = None) -> int:
-    """The exit status is 1 if a run of gpuboost failed."""
+    """The exit status is 1 if a parity test or a run of gpuboost failed."""
     args = parse(argv)
+    parity = None if args.parity is None else passes_parity(args.device, args.parity)
     deadline = time.monotonic() + args.budget
-    cases = select(
-        args.device, args.cases, args.depths, args.inputs, args.rounds, args.scale, args.threads
-    )
     peers = [library for library in args.libraries if library != "gpuboost"]
     machine = Machine(args.device)
     results: dict[str, Any] = {
@@ -85,11 +115,13 @@ def main(argv: list[str] | None = None) -> int:
         "device": args.device,
         "threads": args.threads,
         "commit": args.commit or current_commit(),
+        "scale": args.scale,
+        "parity": parity,
         "versions": {},
         "cases": [],
         "skipped": [],
     }
-    print(f"{results['card'] or results['cpu']}, {args.threads} threads", flush=True)
+    print(report.hardware(results), flush=True)
 
     def save() -> None:
         results["geometric_means"] = report.geometric_means(results["cases"], peers)
@@ -98,7 +130,7 @@ def main(argv: list[str] | None = None) -> int:
 
     save()
     with tempfile.TemporaryDirectory(prefix="gpuboost-benchmark-") as folder:
-        for case in cases:
+        for case in chosen_cases(args, Path(folder)):
             entry = entry_for(case)
             for library in (name for name in args.libraries if LIBRARIES[name].runs(case)):
                 if time.monotonic() >= deadline:
@@ -117,7 +149,7 @@ def main(argv: list[str] | None = None) -> int:
                 save()
     save()
     print("\n" + report.summary(results, args.libraries))
-    return int(any("gpuboost" in case["error"] for case in results["cases"]))
+    return int(parity is False or any("gpuboost" in case["error"] for case in results["cases"]))
 
 
 if __name__ == "__main__":

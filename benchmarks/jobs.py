@@ -33,6 +33,10 @@ def _loss(library: Library, y: np.ndarray, predictions: Any) -> float:
     return held_out_loss(y, on_host, library.case.table.classes)
 
 
+def loss_of(library: Library, model: Any, data: Split) -> float:
+    return _loss(library, data.y_test, library.predict(model, data.x_test))
+
+
 def training(
     library: Library, method: str, x: Any, y: np.ndarray, loss: Callable[[Any], float]
 ) -> Job:
@@ -46,19 +50,28 @@ def training(
 
 
 def fit(library: Library, data: Split) -> Job:
-    def loss(model: Any) -> float:
-        return _loss(library, data.y_test, library.predict(model, data.x_test))
+    return training(library, "fit", data.x, data.y, lambda model: loss_of(library, model, data))
 
-    return training(library, "fit", data.x, data.y, loss)
+
+def watched(library: Library, data: Split) -> Job:
+    """Training that scores the test rows by AUC after each round."""
+    brief = type(library)(replace(library.case, rounds=WARM_UP_ROUNDS))
+    return Job(
+        warm_up=lambda: brief.fit_watched(data),
+        run=lambda: library.fit_watched(data),
+        loss=lambda model: loss_of(library, model, data),
+    )
+
+
+def estimator_on(library: Library, data: Split, as_frame: Callable[[np.ndarray], Any]) -> Job:
+    def loss(model: Any) -> float:
+        return _loss(library, data.y_test, model.predict_proba(as_frame(data.x_test)))
+
+    return training(library, "fit_estimator", as_frame(data.x), data.y.astype(int), loss)
 
 
 def frame(library: Library, data: Split) -> Job:
-    train, test = (tables.as_frame(library.case.table, x) for x in (data.x, data.x_test))
-
-    def loss(model: Any) -> float:
-        return _loss(library, data.y_test, model.predict_proba(test))
-
-    return training(library, "fit_frame", train, data.y.astype(int), loss)
+    return estimator_on(library, data, lambda x: tables.as_frame(library.case.table, x))
 
 
 def cv(library: Library, data: Split) -> Job:
@@ -70,16 +83,16 @@ def predict(library: Library, data: Split) -> Job:
     return Job(
         warm_up=lambda: library.predict(model, data.x[:PREDICTOR_TRAINING_ROWS]),
         run=lambda: library.predict(model, data.x),
-        loss=lambda _: _loss(library, data.y_test, library.predict(model, data.x_test)),
+        loss=lambda _: loss_of(library, model, data),
     )
 
 
 def row(library: Library, data: Split) -> Job:
-    model = library.fit(data.x, data.y)
+    model = library.fit_estimator(data.x, data.y.astype(int))
     rows = np.split(data.x_test[:SINGLE_ROWS], SINGLE_ROWS)
     return Job(
-        warm_up=lambda: library.predict(model, rows[0]),
-        run=lambda: [library.predict(model, one) for one in rows],
+        warm_up=lambda: model.predict_proba(rows[0]),
+        run=lambda: [model.predict_proba(one) for one in rows],
         loss=lambda answers: _loss(library, data.y_test[:SINGLE_ROWS], np.concatenate(answers)),
         calls=SINGLE_ROWS,
     )
@@ -100,4 +113,5 @@ def start(library: Library, data: Split) -> Job:
     return Job(warm_up=run, run=run, loss=lambda _: in_process.loss(in_process.run()))
 
 
-JOBS = {job.__name__: job for job in (fit, frame, cv, predict, row, start)}
+JOBS = {job.__name__: job for job in (fit, watched, frame, cv, predict, row, start)}
+JOBS["alone"] = fit  # which no peer runs

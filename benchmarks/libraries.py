@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from benchmarks.cases import TREE_JOBS, Case
+from benchmarks.tables import Split
 
 BINS = 255  # the most that every library takes
 LEARNING_RATE = 0.1
@@ -29,6 +30,8 @@ class Library(ABC):
     devices: tuple[str, ...] = ("cpu",)
     jobs: tuple[str, ...] = ("fit", "frame", "predict", "row", "start")
     tree_methods: tuple[str, ...] = ("hist",)
+    objectives: ClassVar[dict[str, str] | None] = None  # its own names for XGBoost's
+    grows_leafwise = samples = True
 
     def __init__(self, case: Case) -> None:
         self.case = case
@@ -43,11 +46,19 @@ class Library(ABC):
             case.device in cls.devices
             and case.job in cls.jobs
             and case.tree_method in cls.tree_methods
+            and (cls.objectives is None or case.objective in ("", *cls.objectives))
+            and (cls.grows_leafwise or not case.leaves)
+            and (cls.samples or case.share == 1)
         )
 
     @cached_property
     def module(self) -> Any:
         return import_module(self.module_name)
+
+    def objective(self, regression: str, binary: str, multiclass: str) -> str:
+        chosen = self.case.objective
+        own_name = (self.objectives or {}).get(chosen, chosen)
+        return own_name or by_task(self.case, regression, binary, multiclass)
 
     @abstractmethod
     def fit(self, x: Any, y: np.ndarray) -> Any: ...
@@ -55,21 +66,28 @@ class Library(ABC):
     def predict(self, model: Any, x: Any) -> Any:
         return model.predict_proba(x) if self.case.table.classes else model.predict(x)
 
-    def fit_frame(self, frame: Any, y: np.ndarray) -> Any:
+    def fit_estimator(self, frame: Any, y: np.ndarray) -> Any:
         """A fitted scikit-learn classifier."""
         return self.fit(frame, y)
+
+
+_SHARED_WITH_XGBOOST = (
+    *Library.jobs,
+    *("polars", "sparse", "watched", "cv", "shap", "interactions", "save", "load", "command"),
+    *TREE_JOBS,
+)
 
 
 class Gpuboost(Library):
     module_name = "gpuboost"
     devices = ("cpu", "cuda")
-    jobs = (*Library.jobs, "cv", "shap", "interactions", *TREE_JOBS)
+    jobs = (*_SHARED_WITH_XGBOOST, "alone")
     tree_methods = ("hist", "approx", "exact")
 
     def params(self) -> dict[str, Any]:
         case = self.case
         return {
-            "objective": by_task(case, "reg:squarederror", "binary:logistic", "multi:softprob"),
+            "objective": self.objective("reg:squarederror", "binary:logistic", "multi:softprob"),
             **by_task(case, {}, {}, {"num_class": case.table.classes}),
             "tree_method": case.tree_method,
             "device": case.device,
@@ -79,6 +97,8 @@ class Gpuboost(Library):
             "reg_lambda": L2,
             "min_child_weight": MIN_HESSIAN,
             "n_jobs": case.threads,
+            **({"grow_policy": "lossguide", "max_leaves": case.leaves} if case.leaves else {}),
+            **({"subsample": case.share, "colsample_bytree": case.share} if case.share < 1 else {}),
         }
 
     def fit(self, x: Any, y: np.ndarray) -> Any:
@@ -88,10 +108,17 @@ class Gpuboost(Library):
             matrix = self.module.DMatrix(x, y, nthread=self.case.threads)
         return self.module.train(self.params(), matrix, self.case.rounds)
 
+    def fit_watched(self, data: Split) -> Any:
+        options = {"max_bin": BINS, "nthread": self.case.threads}
+        train = self.module.QuantileDMatrix(data.x, data.y, **options)
+        test = self.module.QuantileDMatrix(data.x_test, data.y_test, ref=train, **options)
+        params, evals = self.params() | {"eval_metric": "auc"}, [(test, "test")]
+        return self.module.train(params, train, self.case.rounds, evals=evals, verbose_eval=False)
+
     def predict(self, model: Any, x: Any) -> Any:
         return model.inplace_predict(x)
 
-    def fit_frame(self, frame: Any, y: np.ndarray) -> Any:
+    def fit_estimator(self, frame: Any, y: np.ndarray) -> Any:
         return self.module.XGBClassifier(
             n_estimators=self.case.rounds, enable_categorical=True, **self.params()
         ).fit(frame, y)
@@ -104,6 +131,7 @@ class Gpuboost(Library):
 
 class Xgboost(Gpuboost):
     module_name = "xgboost"
+    jobs = _SHARED_WITH_XGBOOST
 
     def fit(self, x: Any, y: np.ndarray) -> Any:
         model = super().fit(x, y)
@@ -116,7 +144,8 @@ class Xgboost(Gpuboost):
 
 class Lightgbm(Library):
     module_name = "lightgbm"
-    jobs = (*Library.jobs, "cv")
+    jobs = (*Library.jobs, "sparse", "watched", "cv", "command")
+    objectives: ClassVar = {"count:poisson": "poisson", "reg:absoluteerror": "l1"}
 
     def speed_params(self) -> dict[str, Any]:
         return {"use_quantized_grad": True}
@@ -124,11 +153,14 @@ class Lightgbm(Library):
     def params(self) -> dict[str, Any]:
         case = self.case
         return {
-            "objective": by_task(case, "regression", "binary", "multiclass"),
+            "objective": self.objective("regression", "binary", "multiclass"),
             "num_class": by_task(case, 1, 1, case.table.classes),
             "device_type": case.device,
             "max_depth": case.depth,
-            "num_leaves": 2**case.depth,
+            "num_leaves": case.leaves or 2**case.depth,
+            "bagging_fraction": case.share,
+            "bagging_freq": int(case.share < 1),
+            "feature_fraction": case.share,
             "max_bin": BINS,
             "learning_rate": LEARNING_RATE,
             "reg_lambda": L2,
@@ -144,10 +176,18 @@ class Lightgbm(Library):
         # Otherwise the model is printed to text and parsed again before it is returned.
         return self.module.train(self.params(), data, self.case.rounds, keep_training_booster=True)
 
+    def fit_watched(self, data: Split) -> Any:
+        params = self.params() | {"metric": "auc"}
+        train = self.module.Dataset(data.x, label=data.y, params=params)
+        test = train.create_valid(data.x_test, data.y_test)
+        return self.module.train(
+            params, train, self.case.rounds, valid_sets=[test], keep_training_booster=True
+        )
+
     def predict(self, model: Any, x: Any) -> Any:
         return model.predict(x, num_threads=self.case.threads)
 
-    def fit_frame(self, frame: Any, y: np.ndarray) -> Any:
+    def fit_estimator(self, frame: Any, y: np.ndarray) -> Any:
         model = self.module.LGBMClassifier(n_estimators=self.case.rounds, **self.params())
         return model.fit(frame, y)
 
@@ -177,23 +217,37 @@ class Bonsai(Library):
     module_name = "bonsai"
     devices = ("cpu", "cuda")
     jobs = ("fit", "predict", "row", "start")
+    objectives: ClassVar = {"count:poisson": "poisson", "reg:absoluteerror": "mae"}
 
-    def fit(self, x: Any, y: np.ndarray) -> Any:
+    def params(self) -> dict[str, Any]:
         case = self.case
-        data = self.module.Dataset(x, y, max_bin=BINS, device=case.device, n_threads=case.threads)
-        params = {
-            "dispatch.grower_name": "cuda_depthwise" if case.device == "cuda" else "depthwise",
-            "dispatch.objective_name": by_task(case, "mse", "logloss", "softmax"),
+        grower = "leafwise" if case.leaves else "depthwise"
+        sampling = {
+            "dispatch.sampler_name": "bernoulli",
+            "sampler.subsample": case.share,
+            "tree.feature_fraction": case.share,
+        }
+        return {
+            "dispatch.grower_name": f"cuda_{grower}" if case.device == "cuda" else grower,
+            "dispatch.objective_name": self.objective("mse", "logloss", "softmax"),
             **by_task(case, {}, {}, {"objective.n_classes": case.table.classes}),
             "booster.n_iters": case.rounds,
             "booster.learning_rate": LEARNING_RATE,
             "tree.max_depth": case.depth,
-            "tree.max_leaves": 2**case.depth,
+            "tree.max_leaves": case.leaves or 2**case.depth,
             "tree.lambda_l2": L2,
             "tree.min_child_hess": MIN_HESSIAN,
             "parallel.n_threads": case.threads,
+            **(sampling if case.share < 1 else {}),
         }
-        return self.module.train(params, data), data
+
+    def fit(self, x: Any, y: np.ndarray) -> Any:
+        case = self.case
+        data = self.module.Dataset(x, y, max_bin=BINS, device=case.device, n_threads=case.threads)
+        return self.module.train(self.params(), data), data
+
+    def fit_estimator(self, frame: Any, y: np.ndarray) -> Any:
+        return self.module.BonsaiClassifier(max_bin=BINS, params=self.params()).fit(frame, y)
 
     def predict(self, model: Any, x: Any) -> Any:
         booster, data = model
@@ -206,6 +260,9 @@ class ScikitLearn(Library):
     """Its thread count comes from OMP_NUM_THREADS, which every worker is given."""
 
     module_name = "sklearn"
+    jobs = (*Library.jobs, "polars")
+    objectives: ClassVar = {"count:poisson": "poisson", "reg:absoluteerror": "absolute_error"}
+    samples = False
 
     def fit(self, x: Any, y: np.ndarray) -> Any:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -213,9 +270,10 @@ class ScikitLearn(Library):
         classifies = self.case.table.classes
         estimator = HistGradientBoostingClassifier if classifies else HistGradientBoostingRegressor
         return estimator(
+            loss=self.objective("squared_error", "log_loss", "log_loss"),
             max_iter=self.case.rounds,
             max_depth=self.case.depth,
-            max_leaf_nodes=None,
+            max_leaf_nodes=self.case.leaves or None,
             max_bins=BINS,
             learning_rate=LEARNING_RATE,
             l2_regularization=L2,
@@ -228,11 +286,16 @@ class Catboost(Library):
     """Its trees are symmetric, so its loss at equal depth is not comparable."""
 
     module_name = "catboost"
+    jobs = (*Library.jobs, "sparse", "watched")
+    objectives: ClassVar = {"count:poisson": "Poisson", "reg:absoluteerror": "MAE"}
+    grows_leafwise = samples = False
 
-    def fit(self, x: Any, y: np.ndarray) -> Any:
+    def fit(self, x: Any, y: np.ndarray, metric: str | None = None, test: Any = None) -> Any:
         case, module = self.case, self.module
         estimator = module.CatBoostClassifier if case.table.classes else module.CatBoostRegressor
         return estimator(
+            loss_function=self.objective("RMSE", "Logloss", "MultiClass"),
+            eval_metric=metric,
             iterations=case.rounds,
             depth=case.depth,
             border_count=BINS - 1,
@@ -244,7 +307,10 @@ class Catboost(Library):
             thread_count=case.threads,
             allow_writing_files=False,
             verbose=False,
-        ).fit(x, y, cat_features=list(range(case.table.categories)))
+        ).fit(x, y, cat_features=list(range(case.table.categories)), eval_set=test)
+
+    def fit_watched(self, data: Split) -> Any:
+        return self.fit(data.x, data.y, "AUC", (data.x_test, data.y_test))
 
     def predict(self, model: Any, x: Any) -> Any:
         method = model.predict_proba if self.case.table.classes else model.predict

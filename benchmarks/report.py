@@ -6,6 +6,24 @@ from typing import Any
 from benchmarks.cases import PREDICTION_JOBS, TRAINING_JOBS
 
 KERNELS_SHOWN = 16
+TITLES = {
+    "gpuboost": "gpuboost",
+    "xgboost": "XGBoost",
+    "falcata": "Falcata",
+    "bonsai": "bonsai-gbt",
+    "lightgbm": "LightGBM",
+    "scikit-learn": "scikit-learn",
+    "catboost": "CatBoost",
+}
+
+
+def titled(library: str, results: dict[str, Any]) -> str:
+    return f"{TITLES[library]} {results['versions'][library]}"
+
+
+def hardware(results: dict[str, Any]) -> str:
+    threads = results["threads"]
+    return results["card"] or f"{results['cpu']}, {threads} thread{'s' * (threads > 1)}"
 
 
 def run_lines(case: str, library: str, result: dict[str, Any]) -> str:
@@ -17,7 +35,7 @@ def run_lines(case: str, library: str, result: dict[str, Any]) -> str:
         "error": "FAILED: {}",
     }
     cells = [form.format(result[key]) for key, form in formats.items() if key in result]
-    lines = [f"{case:20}{library:13}" + "  ".join(cells)]
+    lines = [f"{case:24}{library:13}" + "  ".join(cells)]
     for name, calls, seconds in result.get("kernels", [])[:KERNELS_SHOWN]:
         each = 1e6 * seconds / calls
         lines.append(f"    {name[:40]:40}{seconds:9.4f} s {calls:8} calls {each:10.1f} us each")
@@ -59,6 +77,8 @@ def summary(results: dict[str, Any], libraries: list[str]) -> str:
             cells = [f"{means[library]:.2f}x" if library in means else "" for library in libraries]
             rows.append([f"geometric mean, {group}", *cells])
     lines = [f"{row[0]:27}" + "".join(f"{text:>19}" for text in row[1:]) for row in rows]
+    if results["parity"] is not None:
+        lines.append(f"Parity with the reference: {'passed' if results['parity'] else 'FAILED'}")
     if results["skipped"]:
         lines.append("Not reached within --budget: " + ", ".join(results["skipped"]))
     return "\n".join(lines)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import psutil
 
+from benchmarks.cases import NEW_PROCESS_JOBS
 from benchmarks.worker import SAMPLE_SECONDS, Order
 
 ROOT = Path(__file__).parent.parent
@@ -71,7 +72,7 @@ class Machine:
         for line in order.result_path.read_text().splitlines():
             result |= json.loads(line)
         moments = result.pop("moments", None)
-        if moments and order.case.job != "start":  # that job's work is in other processes
+        if moments and order.case.job not in NEW_PROCESS_JOBS:
             result["host_mb"], device_mb = peak_megabytes(samples, *moments)
             if self.card:
                 result["device_mb"] = device_mb

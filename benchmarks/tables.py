@@ -23,6 +23,9 @@ class Table:
     categories: int = 0  # leading columns that hold category codes
     integers: int = 0  # next columns, with a few dozen distinct values
     flags: int = 0  # last columns, 0 or 1 and mostly 0
+    missing: float = 0.0  # the share of cells that are NaN
+    counts: bool = False  # a regression's labels are counts
+    name: str = ""  # of a real table
 
     @property
     def test_rows(self) -> int:
@@ -58,6 +61,8 @@ def write(table: Table, folder: Path) -> None:
         latent = rng.standard_normal(x[rows].shape, np.float32)
         y[rows] = _labels(table, _scores(table, latent), rng)
         x[rows] = _observed(table, latent)
+        if table.missing:
+            x[rows][rng.random(latent.shape, np.float32) < table.missing] = np.nan
 
     _in_chunks(shape, fill)
     np.save(y_path, y)
@@ -104,6 +109,8 @@ def _scores(table: Table, latent: np.ndarray) -> np.ndarray:
 
 
 def _labels(table: Table, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    if table.counts:
+        return rng.poisson(np.exp(scores[0] / 2))
     if table.classes == 0:
         return scores[0] + 0.5 * rng.standard_normal(scores.shape[1], np.float32)
     if table.classes == 2:

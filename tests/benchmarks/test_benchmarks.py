@@ -1,6 +1,7 @@
 """The benchmark command, rehearsed at a tiny scale."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 from benchmarks import report, tables
 from benchmarks.__main__ import main
-from benchmarks.cases import FAMILIES, select
+from benchmarks.cases import FAMILIES, NEW_PROCESS_JOBS, select
 from benchmarks.libraries import LIBRARIES
 from benchmarks.losses import held_out_loss
 from benchmarks.runner import peak_megabytes
@@ -19,7 +20,9 @@ TINY = ["--scale", "0.1", "--rounds", "5", "--min-seconds", "0", "--threads", "1
 
 
 def tiny_case(device, family, kind="host"):
-    return select(device, [family], [3], [kind], rounds=3, scale=0, threads=1)[0]
+    cases = [case for case in FAMILIES[device] if case.family == family]
+    (case,) = select(cases, device, [3], [kind], rounds=3, scale=0, threads=1)
+    return replace(case, depth=3, table=replace(case.table, columns=min(case.table.columns, 500)))
 
 
 def test_command_records_times_losses_and_ratios(tmp_path, capsys):
@@ -68,7 +71,9 @@ def test_each_cpu_case_gives_xgboosts_loss(tmp_path, family):
     losses = []
     for name in ("gpuboost", "xgboost"):
         job = JOBS[case.job](LIBRARIES[name](case), data)
-        losses.append(job.loss(job.run() if name == "gpuboost" or family != "start" else None))
+        losses.append(
+            job.loss(job.run() if name == "gpuboost" or case.job not in NEW_PROCESS_JOBS else None)
+        )
     assert losses[0] == pytest.approx(losses[1], rel=0.02)
 
 
@@ -122,7 +127,7 @@ def test_geometric_mean_uses_only_the_cases_that_both_finished():
     assert means == {"training": {"peer": pytest.approx(4)}, "prediction": {}}
 
 
-def test_accuracy_is_compared_over_a_catalog(tmp_path):
+def test_real_tables_are_scored_and_timed(tmp_path):
     pytest.importorskip("xgboost")
     from benchmarks import accuracy
 
@@ -139,3 +144,10 @@ def test_accuracy_is_compared_over_a_catalog(tmp_path):
     ratios = accuracy.main([str(tmp_path), "--splits", "2", "--rounds", "10", "--depth", "3"])
 
     assert ratios == pytest.approx({"diabetes": 1, "wine": 1}, abs=0.03)
+
+    output = tmp_path / "results.json"
+    chosen = ["--data", str(tmp_path), "--cases", "wine", "--libraries", "gpuboost"]
+    assert main([*TINY, *chosen, "--output", str(output)]) == 0
+    (case,) = json.loads(output.read_text())["cases"]
+    assert (case["rows"], case["columns"], case["classes"]) == (142, 13, 3)
+    assert case["loss"]["gpuboost"] < 0.7 * np.log(3)
