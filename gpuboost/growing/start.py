@@ -86,6 +86,9 @@ def start(
         setup = objective.setup(backend, params, data, rows)
         intercept = objective.intercept(setup)
         float64_output = objective.in_label_units and float32_blurs_labels(setup)
+    elif data.label is not None and data.label.shape[1] == n_outputs:
+        setup = get_objective(Params.objective).setup(backend, params, data, rows)
+        float64_output = params.objective == Params.objective and float32_blurs_labels(setup)
     if objective is None or params.base_score is not None:
         base_score = params.base_score or _CUSTOM_BASE_SCORE
         intercept = given_intercept(params.objective, base_score, n_outputs)
