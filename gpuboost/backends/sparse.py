@@ -31,8 +31,8 @@ class SparseMatrix:
     @classmethod
     def of(cls, csr: Any, **options: Any) -> "SparseMatrix":
         """Shares memory with a SciPy CSR matrix of floats, which has no unsorted or twin entry."""
-        parts = (csr.indptr, np.int64), (csr.indices, np.int32), (csr.data, None)
-        ptr, columns, values = (np.require(part, dtype, "CA") for part, dtype in parts)
+        parts: Any = (csr.indptr, np.int64), (csr.indices, np.int32), (csr.data, None)
+        ptr, columns, values = (np.require(part, dtype, ["C", "A"]) for part, dtype in parts)
         return cls(ptr, columns, values, csr.shape, **options)
 
     @property

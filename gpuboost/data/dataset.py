@@ -1,14 +1,15 @@
 """The core's view of a table: its features, which cache their bins, and what goes with its rows."""
 
+import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpuboost.backends import choose_backend
-from gpuboost.backends.arrays import is_device_array, namespace
+from gpuboost.backends.arrays import is_device_array, namespace, to_host
 from gpuboost.backends.interface import Backend
 from gpuboost.backends.layout import Bins, Cuts
 from gpuboost.backends.peers import ALONE, Peers
@@ -23,6 +24,30 @@ _USE_REF = "Build it with ref= the training matrix, or use a DMatrix."
 _CELLS_IN_A_PIECE = 2**23
 
 
+@dataclass(frozen=True, eq=False)
+class _Binned:
+    """Replaced as a whole, so that threads that share a matrix never get each other's bins."""
+
+    copies: dict[str, Bins] = field(default_factory=dict)  # by back end, under the same cuts
+    max_bin: int = 0
+    weight: np.ndarray | None = None  # if the cuts are this matrix's own
+
+    def any(self) -> Bins:
+        return next(iter(self.copies.values()))
+
+    def on(self, backend: Backend) -> Bins:
+        if backend.name not in self.copies:
+            self.copies.update(_finished(backend, binning.moved(backend, self.any())))
+        return self.copies[backend.name]
+
+
+def _finished(backend: Backend, bins: Bins) -> dict[str, Bins]:
+    """Queued work may be interrupted, and another thread would not wait for it."""
+    backend.settle()
+    backend.wait()
+    return {backend.name: bins}
+
+
 class Features:
     """A matrix of values, or, once quantised, only its bins."""
 
@@ -32,9 +57,7 @@ class Features:
         self.schema = schema
         self.n_rows: int = values.shape[0]
         self.has_absent_zeros = isinstance(values, SparseMatrix) and values.fill == 0
-        self._bins: dict[str, Bins] = {}  # by back end, all under the same cuts
-        self._max_bin = 0  # and the weights, if those cuts are this matrix's own
-        self._weight: np.ndarray | None = None
+        self._binned = _Binned()
         # Features whose missing values share the top bin, for want of one of their own.
         self._merged_missing = np.zeros(0, bool)
 
@@ -43,16 +66,27 @@ class Features:
         """An array that shows where the data is."""
         return self.values if self.values is not None else self._any_bins().cells
 
-    def _any_bins(self) -> Bins:
-        return next(iter(self._bins.values()))
+    @property
+    def _max_bin(self) -> int:
+        return self._binned.max_bin
 
-    def _cached(self, backend: Backend) -> Bins:
-        if backend.name not in self._bins:
-            self._bins[backend.name] = binning.moved(backend, self._any_bins())
-        return self._bins[backend.name]
+    def _any_bins(self) -> Bins:
+        return self._binned.any()
+
+    def on_host(self) -> "Features":
+        """A copy that holds nothing of a GPU's, and bins only in place of values."""
+        twin = copy.copy(self)
+        if self.values is None:
+            bins = binning.moved(choose_backend("cpu"), self._any_bins())
+            twin._binned = replace(self._binned, copies={"cpu": bins})
+        else:
+            twin.values = to_host(self.values) if is_device_array(self.values) else self.values
+            twin._binned = _Binned(max_bin=self._max_bin)
+        return twin
 
     def bins(self, backend: Backend, max_bin: int, weight: np.ndarray | None) -> Bins:
         """The bins for training on this matrix."""
+        binned = self._binned
         if self.values is None:
             if max_bin != self._max_bin:
                 raise XGBoostError(
@@ -64,19 +98,25 @@ class Features:
                     f"Column {self._merged_missing.argmax()} has missing values and the "
                     "QuantileDMatrix given as ref has none. To train on it, build it without ref."
                 )
-        elif max_bin != self._max_bin or weight is not self._weight:
+        # Bins on another device are made again, since a forked child cannot read a GPU's.
+        elif (
+            max_bin != binned.max_bin
+            or weight is not binned.weight
+            or backend.name not in binned.copies
+        ):
             values, rows = backend.readable(self.values), sample_rows(self.n_rows, max_bin, weight)
             sample = rows, None if weight is None else weight[rows]
             counts = self.schema.category_counts()
             cut = partial(find_cuts, backend, values, counts, max_bin, *sample)
-            self._bins = {backend.name: binning.cut_and_bin(backend, values, cut)}
-            self._max_bin, self._weight = max_bin, weight
-        return self._cached(backend)
+            copies = _finished(backend, binning.cut_and_bin(backend, values, cut))
+            self._binned = binned = _Binned(copies, max_bin, weight)
+        return binned.on(backend)
 
     def bins_under(self, backend: Backend, cuts: Cuts) -> Bins:
         """The bins for following trees that were grown under `cuts`."""
-        if self._bins and _serve(self._any_bins(), cuts):
-            return self._cached(backend)
+        binned = self._binned
+        if (self.values is None or backend.name in binned.copies) and _serve(binned.any(), cuts):
+            return binned.on(backend)
         if self.values is None:
             raise XGBoostError(f"This QuantileDMatrix has other bins than training's. {_USE_REF}")
         return binning.bin_values(backend, backend.readable(self.values), cuts)[0]
@@ -97,7 +137,7 @@ class Features:
             else:
                 cuts = ref._any_bins().cuts if ref.values is None else ref.cuts(max_bin, weight)
                 bins, self._merged_missing = binning.bin_values(backend, self.values, cuts)
-                self._bins, self._max_bin = {backend.name: bins}, ref._max_bin
+                self._binned = _Binned({backend.name: bins}, ref._max_bin)
         self.values = None
 
     def dense(self, rows: slice | np.ndarray = slice(None)) -> Any:
@@ -109,7 +149,7 @@ class Features:
         if self.values is not None:
             picks = rows if isinstance(rows, slice) else namespace(self.values).asarray(rows)
             return self.values[picks]
-        edges = binning.lower_edges(self._cached(choose_backend("cpu")), rows)
+        edges = binning.lower_edges(self._binned.on(choose_backend("cpu")), rows)
         return namespace(self.resident).asarray(edges) if is_device_array(self.resident) else edges
 
     def pieces(self) -> Iterator[tuple[slice, Any]]:
