@@ -62,7 +62,7 @@ def absent_properties(keys):
 
 
 def compile_with_nvrtc(sources, options, architecture):
-    """ptxas's report on each source, or None if this NVRTC is older than the architecture."""
+    """ptxas's report and the PTX of each source; None if NVRTC is older than the architecture."""
     from cupy.cuda import nvrtc
 
     if architecture not in nvrtc.getSupportedArchs():
@@ -76,7 +76,7 @@ def compile_with_nvrtc(sources, options, architecture):
             nvrtc.compileProgram(program, options)
         except nvrtc.NVRTCError:
             sys.exit(nvrtc.getProgramLog(program))
-        reports.append(nvrtc.getProgramLog(program))
+        reports.append((nvrtc.getProgramLog(program), nvrtc.getPTX(program).decode()))
     return reports
 
 

@@ -33,7 +33,7 @@ def assert_compiles_without_spills(sources, architecture):
     if reports is None:
         pytest.skip(f"this NVRTC is older than sm_{architecture}")
     spilled = []
-    for text, report in zip(sources, reports, strict=True):
+    for text, (report, _) in zip(sources, reports, strict=True):
         functions = SPILLS.findall(report)
         assert len(functions) >= text.count("__global__") > 0
         spilled += [function for function in functions if function[1:] != ("0", "0")]

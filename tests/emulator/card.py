@@ -48,6 +48,7 @@ class Card:
         self.total_bytes = 2 * 1024**3
         self.used_bytes = 0
         self.counters = Counters()
+        self.profile = None
         self.thread = _PerThread()
         self.copies_in_flight = []
         self.busy_streams = set()  # on a card, their work might not have run yet
@@ -61,6 +62,15 @@ class Card:
             yield self.counters
         finally:
             self.counters = outer
+
+    @contextmanager
+    def profiling(self):
+        """List the counts of each run of a kernel, with its memory sectors, which is slow."""
+        self.profile = []
+        try:
+            yield self.profile
+        finally:
+            self.profile = None
 
     def refuse_in_capture(self, what):
         if self.thread.capturing is not None:

@@ -16,6 +16,9 @@ COUNTS = (
     "global_atomics",
     "bytes_read",
     "bytes_written",
+    "warp_accesses",
+    "sectors",
+    "busy_blocks",
 )
 
 
@@ -41,6 +44,7 @@ class Launch(ctypes.Structure):
         ("dynamic_shared", c_uint64),
         ("shared_limit", c_uint64),
         ("seed", c_uint64),
+        ("counts_sectors", c_uint64),
         ("counts", c_uint64 * len(COUNTS)),
         ("fault_site", c_uint64),
         ("fault", c_char * 256),

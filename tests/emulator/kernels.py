@@ -111,6 +111,7 @@ class RawKernel:
             dynamic_shared=shared_bytes,
             shared_limit=card.shared_bytes if opted_in else SHARED_BYTES_WITHOUT_OPT_IN,
             seed=card.order.getrandbits(64),
+            counts_sectors=card.profile is not None,
         )
         engine().emulator_launch(launch)
         if launch.fault:
@@ -118,6 +119,9 @@ class RawKernel:
             raise self._error(launch.fault.decode() + where)
         counts = dict(zip(COUNTS, launch.counts, strict=True))
         card.counters.kernels[self.name].update(counts, runs=1)
+        if card.profile is not None:
+            shape = {"kernel": self.name, "block": n_threads, "shared_bytes": shared_bytes}
+            card.profile.append(shape | counts)
 
 
 def _same_type(dtype, parameter):

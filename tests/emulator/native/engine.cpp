@@ -58,7 +58,9 @@ void emulator_launch(Launch* request) {
     position.block = {unsigned(block % nx), unsigned(block / nx % ny), unsigned(block / nx / ny)};
     poison(dynamic_shared, launch->dynamic_shared);
     blocks_run.push_back({++now, 0});
+    const uint64_t written = launch->counts.bytes_written;
     run_block();
+    launch->counts.busy_blocks += launch->counts.bytes_written > written;
   }
   if (launch->fault_site) launch->fault_site -= module_begin;
 }

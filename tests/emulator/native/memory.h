@@ -5,9 +5,7 @@
 //         is not atomic, and no barrier, __syncwarp, fence or launch lies between them.
 #pragma once
 
-#include <unordered_map>
-
-#include "threads.h"
+#include "counts.h"
 
 namespace emulator {
 
@@ -128,6 +126,7 @@ template <bool writes, bool atomic>
   if ((uint64_t)at < page.begin || (uint64_t)at + size > page.end) fail_bounds(site, verb, at, size);
   const bool shared = page.shared;
   if (!shared) (writes ? launch->counts.bytes_written : launch->counts.bytes_read) += size;
+  if (!shared && launch->counts_sectors) count_sectors(at, size, site);
 
   for (size_t from = offset, to; from < offset + size; from = to) {
     to = std::min(offset + size, (from | 3) + 1);
@@ -150,31 +149,6 @@ template <bool writes, bool atomic>
       if (!other_block && (time < barrier_passed || word.read.thread == current)) word.read = access;
     }
   }
-}
-
-// A warp's lanes run one after another here, so the n-th time that each reaches an atomic since
-// the last barrier stands for one instruction of the warp.
-struct AtomicSite {
-  uint64_t since;
-  unsigned visits[MAX_THREADS];
-  std::vector<unsigned> banks[MAX_THREADS / 32];
-};
-inline std::unordered_map<void*, AtomicSite> atomic_sites;
-
-inline void count_shared_atomic(void* address, int size, void* caller) {
-  ++launch->counts.shared_atomics;
-  launch->counts.wide_shared_atomics += size > 4;
-  AtomicSite& site = atomic_sites[caller];
-  if (site.since != barrier_passed) {
-    site.since = barrier_passed;
-    std::fill_n(site.visits, launch->n_threads, 0);
-    for (auto& banks : site.banks) banks.clear();
-  }
-  auto& banks = site.banks[current / 32];
-  const unsigned visit = site.visits[current]++, bank = 1u << (uint64_t)address / 4 % 32;
-  if (visit == banks.size()) banks.push_back(0);
-  launch->counts.bank_conflicts += (banks[visit] & bank) != 0;
-  banks[visit] |= bank;
 }
 
 }  // namespace emulator

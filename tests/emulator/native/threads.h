@@ -23,7 +23,7 @@ constexpr uint64_t POISON = 0x7ff5a5a57ff5a5a5;
 
 struct Counts {
   uint64_t threads, barriers, shared_atomics, wide_shared_atomics, bank_conflicts, global_atomics,
-      bytes_read, bytes_written;
+      bytes_read, bytes_written, warp_accesses, sectors, busy_blocks;
 };
 
 // One launch, as engine.py fills and reads it.
@@ -31,7 +31,7 @@ struct Launch {
   void (*run)(const unsigned long* arguments);
   const unsigned long* arguments;
   unsigned grid[3], n_threads;
-  uint64_t dynamic_shared, shared_limit, seed;
+  uint64_t dynamic_shared, shared_limit, seed, counts_sectors;
   Counts counts;
   uint64_t fault_site;
   char fault[256];
