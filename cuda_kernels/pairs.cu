@@ -93,7 +93,7 @@ __device__ inline long long drawn_pairs(const Query& query, double spread, unsig
   for (long long slot = query.first + threadIdx.x; slot < query.first + query.size; slot += blockDim.x) {
     const int peers_at = all.peers[2 * slot], n_peers = all.peers[2 * slot + 1];
     for (unsigned turn = 0; n_peers < query.size && turn < all.n_partners; ++turn) {
-      const int place = partner_place(key, all.members[slot], turn, query.size, peers_at, n_peers);
+      const int place = partner_place(key, all.row_ids[slot], turn, query.size, peers_at, n_peers);
       const int own = all.ranks[slot], other = all.ranks[query.first + all.by_label[query.first + place]];
       const auto [push, curve] = query.pair(min(own, other), max(own, other), spread);
       query.add(min(own, other), push, curve);

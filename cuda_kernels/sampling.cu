@@ -33,7 +33,7 @@ extern "C" __global__ void __launch_bounds__(SIZE_OCTAVES) find_threshold(const 
   double own_size = 0;
   for (int i = 0; i < CLASSES_PER_OCTAVE; ++i) own_rows += counts[i], own_size += counts[i] * class_size(first + i);
   sizes[threadIdx.x] = own_size;
-  long long rows_above = sample.n_rows - block_scan(own_rows, scan).before;
+  long long rows_above = sample.all_rows - block_scan(own_rows, scan).before;
 
   double below = 0, within = 0, least = -MINUS_INFINITY;
   for (int octave = 0; octave < threadIdx.x; ++octave) below += sizes[octave];
@@ -51,7 +51,7 @@ extern "C" __global__ void __launch_bounds__(256) reweight(
   const unsigned key = tree_key(sample.seed, sample.clock->round, blockIdx.y * sample.n_parallel + parallel);
   const double threshold = sample.thresholds[blockIdx.y];
   for (long long row = grid_thread(); row < sample.n_rows; row += grid_size()) {
-    const double factor = sample_factor(squares_of(sample, gradients, row), threshold, key, row);
+    const double factor = sample_factor(squares_of(sample, gradients, row), threshold, key, sample.row_ids ? sample.row_ids[row] : row);
     for (long long plane = 2 * blockIdx.y * sample.width; plane < 2 * (blockIdx.y + 1) * sample.width; ++plane)
       sample.gradients[plane * sample.n_rows + row] = reweighted(gradients[plane * sample.n_rows + row], factor);
   }

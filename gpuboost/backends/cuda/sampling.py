@@ -13,5 +13,6 @@ def draw_sample(runtime: Runtime, sample: Sample, gradients: Any, parallel: int)
     text, packed = source("sampling.cu"), sample.packed
     over_rows = (striding_blocks(runtime, sample.n_rows, ways=sample.n_draws), sample.n_draws)
     runtime.launch(text, "count_sizes", over_rows, THREADS, packed, gradients)
+    sample.peers.add_up(runtime, sample.counts)
     runtime.launch(text, "find_threshold", (sample.n_draws,), SIZE_OCTAVES, packed)
     runtime.launch(text, "reweight", over_rows, THREADS, packed, gradients, parallel)
