@@ -1,7 +1,16 @@
 """The names that XGBoost programs import from ``xgboost.core``."""
 
 from gpuboost.booster import Booster
-from gpuboost.data.dmatrix import DataSplitMode, DMatrix, QuantileDMatrix
+from gpuboost.data.dmatrix import DataSplitMode, DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix
+from gpuboost.data.iterator import DataIter
 from gpuboost.errors import XGBoostError
 
-__all__ = ["Booster", "DMatrix", "DataSplitMode", "QuantileDMatrix", "XGBoostError"]
+__all__ = [
+    "Booster",
+    "DMatrix",
+    "DataIter",
+    "DataSplitMode",
+    "ExtMemQuantileDMatrix",
+    "QuantileDMatrix",
+    "XGBoostError",
+]

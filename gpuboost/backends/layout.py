@@ -59,6 +59,7 @@ class Layout:
         # Tile t holds features members[first:first + width].
         self.members = np.concatenate([small, large]).astype(np.int32)
         self.n_bytes = 0
+        self.runs: list[tuple[int, int]] = []  # the offset and stride of each tile, then each copy
         tiles = []
         for first in range(0, len(small), TILE_WIDTH):
             group = small[first : first + TILE_WIDTH]
@@ -74,6 +75,7 @@ class Layout:
 
     def _place(self, group: np.ndarray, stride: int) -> int:
         offset = self.n_bytes
+        self.runs.append((offset, stride))
         self.features["offset"][group] = offset + np.arange(len(group))
         self.features["stride"][group] = stride
         self.n_bytes += -(-self.n_rows * stride // 128) * 128

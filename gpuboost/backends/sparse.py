@@ -72,6 +72,17 @@ def densified(values: Any) -> Any:
     return values.dense() if isinstance(values, SparseMatrix) else values
 
 
+def stacked(matrices: list[Any]) -> Any:
+    """Host matrices one below another: all dense, or all sparse with one fill."""
+    if not isinstance(matrices[0], SparseMatrix):
+        return np.concatenate(matrices)
+    lengths = np.concatenate([[0], *(np.diff(matrix.ptr) for matrix in matrices)])
+    columns = np.concatenate([matrix.columns for matrix in matrices])
+    values = np.concatenate([matrix.values for matrix in matrices])
+    shape = len(lengths) - 1, matrices[0].shape[1]
+    return SparseMatrix(np.cumsum(lengths), columns, values, shape, matrices[0].fill)
+
+
 def _csr(values: np.ndarray, columns: np.ndarray, ptr: np.ndarray, shape: tuple[int, int]) -> Any:
     from scipy.sparse import csr_matrix  # unlike csr_array, it does not widen `columns`
 

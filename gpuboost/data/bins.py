@@ -1,21 +1,33 @@
 """Making binned matrices, moving them between back ends, and reading values back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
 from gpuboost.backends.arrays import to_host
-from gpuboost.backends.interface import Backend
+from gpuboost.backends.host import HostMemory
+from gpuboost.backends.interface import Backend, Memory
 from gpuboost.backends.layout import Bins, Cuts, Layout
-from gpuboost.backends.sparse import SparseBins, SparseCuts, SparseLayout, SparseMatrix, densified
+from gpuboost.backends.sparse import (
+    SparseBins,
+    SparseCuts,
+    SparseLayout,
+    SparseMatrix,
+    densified,
+    stacked,
+)
+from gpuboost.data.store import open_store
 from gpuboost.errors import XGBoostError
 
 _MOST_SPARSE_BINS = 2**30  # with a GPU's padding, places in a histogram stay within an int32
+_CELLS_AT_ONCE = 2**26
+_NO_COLUMNS = np.zeros(0, np.int32)  # an entry's bin names its column
+_PAGE_BYTES = 128 << 20
 
 
-def _place(backend: Backend, cuts: Cuts, layout: Layout, cells: Any) -> Bins:
+def _place(backend: Memory | HostMemory, cuts: Cuts, layout: Layout, cells: Any) -> Bins:
     tables = map(backend.upload, (layout.features, layout.tiles, layout.members))
     if isinstance(layout, SparseLayout):
         own = map(backend.upload, (layout.ptr, layout.first_bins, layout.absent_bins))
@@ -27,6 +39,10 @@ def bin_values(backend: Backend, values: Any, cuts: Cuts) -> tuple[Bins, np.ndar
     """Also returns the features whose missing values had no bin of their own to go to."""
     if isinstance(values, SparseMatrix) and isinstance(cuts, SparseCuts):
         return _bin_entries(backend, values, cuts), values.has_missing() & ~cuts.has_missing
+    return _bin_whole(backend, values, cuts)
+
+
+def _bin_whole(backend: Backend, values: Any, cuts: Cuts) -> tuple[Bins, np.ndarray]:
     layout = Layout(cuts, values.shape[0])
     bins = _place(backend, cuts, layout, backend.empty(layout.n_bytes, np.uint8))
     return bins, backend.assign_bins(densified(values), bins) & ~cuts.has_missing
@@ -44,6 +60,35 @@ def _bin_entries(backend: Backend, matrix: SparseMatrix, cuts: Cuts) -> Bins:
     return bins
 
 
+def bin_pieces(
+    backend: Backend, matrices: Iterable[Any], cuts: Cuts, n_rows: int, folder: str | None
+) -> tuple[Bins, np.ndarray]:
+    """As `bin_values` for matrices one below another, into host memory or a file in `folder`."""
+    size, merged = max(1, _CELLS_AT_ONCE // len(cuts.has_missing)), np.zeros_like(cuts.has_missing)
+    layout, first = Layout(cuts, n_rows), 0
+    store, entries = None, []
+    for values in matrices:
+        if isinstance(values, SparseMatrix) and isinstance(cuts, SparseCuts):
+            own, overlooked = bin_values(backend, values, cuts)
+            entries.append(replace(values, values=backend.download(own.cells), columns=_NO_COLUMNS))
+            merged |= overlooked
+            continue
+        store = store or open_store(layout.n_bytes, folder)
+        for start in range(0, values.shape[0], size):
+            own, overlooked = _bin_whole(backend, values[start : start + size], cuts)
+            cells, count = backend.download(own.cells), own.layout.n_rows
+            for (to, stride), (source, _) in zip(layout.runs, own.layout.runs, strict=True):
+                store.write(to + first * stride, cells[source : source + count * stride])
+            merged |= overlooked
+            first += count
+    if store is None:
+        whole = stacked(entries)
+        return _place(HostMemory(), cuts, SparseLayout(cuts, whole), whole.values), merged
+    page_rows = max(1, _PAGE_BYTES * n_rows // layout.n_bytes) if store.is_mapped else 0
+    bins = _place(HostMemory(), cuts, layout, store.finish())
+    return replace(bins, page_rows=page_rows), merged
+
+
 def cut_and_bin(backend: Backend, values: Any, find_cuts: Callable[[np.ndarray], Cuts]) -> Bins:
     """Bin with cuts from ``find_cuts(known_missing)``: in one pass, unless the sample misleads."""
     bins, overlooked = bin_values(backend, values, find_cuts(np.zeros(values.shape[1], bool)))
@@ -54,7 +99,8 @@ def cut_and_bin(backend: Backend, values: Any, find_cuts: Callable[[np.ndarray],
 
 
 def moved(backend: Backend, bins: Bins) -> Bins:
-    return _place(backend, bins.cuts, bins.layout, backend.upload(to_host(bins.cells)))
+    placed = _place(backend, bins.cuts, bins.layout, backend.upload(to_host(bins.cells)))
+    return replace(placed, page_rows=bins.page_rows)
 
 
 def lower_edges(bins: Bins, rows: slice | np.ndarray) -> Any:

@@ -15,13 +15,15 @@ from gpuboost.backends.layout import Bins, Cuts
 from gpuboost.backends.peers import ALONE, Peers
 from gpuboost.backends.sparse import SparseBins, SparseCuts, SparseMatrix, densified
 from gpuboost.data import bins as binning
-from gpuboost.data.cuts import find_cuts, sample_rows
+from gpuboost.data import cut_sample
+from gpuboost.data.cuts import find_cuts
 from gpuboost.data.schema import Schema
 from gpuboost.errors import XGBoostError
 from gpuboost.model.forest import LEAF, Forest
 
 _USE_REF = "Build it with ref= the training matrix, or use a DMatrix."
 _CELLS_IN_A_PIECE = 2**23
+ROUNDS_EXPECTED = 100  # of a table that is binned before its training is known
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +60,27 @@ class Features:
         self.n_rows: int = values.shape[0]
         self.has_absent_zeros = isinstance(values, SparseMatrix) and values.fill == 0
         self._binned = _Binned()
+        self._origin: Any = None  # once quantised, no rows of the values, if they were on a GPU
         # Features whose missing values share the top bin, for want of one of their own.
         self._merged_missing = np.zeros(0, bool)
 
+    @classmethod
+    def of_bins(
+        cls, bins: Bins, schema: Schema, peers: Peers, max_bin: int, weight: np.ndarray | None
+    ) -> "Features":
+        """Of bins on the host."""
+        features = cls(np.empty((bins.layout.n_rows, 0)), schema, peers)
+        features.values, features._binned = None, _Binned({"cpu": bins}, max_bin, weight)
+        return features
+
     @property
     def resident(self) -> Any:
-        """An array that shows where the data is."""
+        """An array that shows where the user's data is or was, and so where results belong."""
+        return self.values if self.values is not None else self._origin
+
+    @property
+    def held(self) -> Any:
+        """An array that shows where training would find the data."""
         return self.values if self.values is not None else self._any_bins().cells
 
     @property
@@ -78,7 +95,7 @@ class Features:
         twin = copy.copy(self)
         if self.values is None:
             bins = binning.moved(choose_backend("cpu"), self._any_bins())
-            twin._binned = replace(self._binned, copies={"cpu": bins})
+            twin._binned, twin._origin = replace(self._binned, copies={"cpu": bins}), None
         else:
             twin.values = to_host(self.values) if is_device_array(self.values) else self.values
             twin._binned = _Binned(max_bin=self._max_bin)
@@ -104,13 +121,23 @@ class Features:
             or weight is not binned.weight
             or backend.name not in binned.copies
         ):
-            values, rows = backend.readable(self.values), sample_rows(self.n_rows, max_bin, weight)
+            rows = cut_sample.own_sample_rows(self.peers, self.n_rows, max_bin, weight)
             sample = rows, None if weight is None else weight[rows]
-            counts = self.schema.category_counts()
-            cut = partial(find_cuts, backend, values, counts, max_bin, *sample)
-            copies = _finished(backend, binning.cut_and_bin(backend, values, cut))
-            self._binned = binned = _Binned(copies, max_bin, weight)
+            bins = self.bin_by_sample(backend, backend.readable(self.values), max_bin, *sample)
+            self._binned = binned = _Binned(_finished(backend, bins), max_bin, weight)
         return binned.on(backend)
+
+    def bin_by_sample(
+        self, backend: Backend, values: Any, max_bin: int, rows: np.ndarray, weights: Any
+    ) -> Bins:
+        """Its `values`, under the cuts of the sample `rows` of every worker."""
+        counts = self.schema.category_counts()
+        if self.peers.is_alone:
+            cut = partial(find_cuts, backend, values, counts, max_bin, rows, weights)
+            return binning.cut_and_bin(backend, values, cut)
+        sample = [cut_sample.taken(values, rows)], weights, cut_sample.columns_with_nan(values)
+        cuts = cut_sample.cuts_of_sample(backend, self.peers, *sample, counts, max_bin, self.n_rows)
+        return binning.bin_values(backend, values, cuts)[0]
 
     def bins_under(self, backend: Backend, cuts: Cuts) -> Bins:
         """The bins for following trees that were grown under `cuts`."""
@@ -122,22 +149,28 @@ class Features:
         return binning.bin_values(backend, backend.readable(self.values), cuts)[0]
 
     def cuts(self, max_bin: int, weight: np.ndarray | None) -> Cuts:
-        backend = choose_backend("auto", data=self.resident)
+        if self.values is None:
+            return self._any_bins().cuts
+        backend = choose_backend("auto", data=self.values)
         with backend.active():
             return self.bins(backend, max_bin, weight).cuts
 
     def quantise(
         self, max_bin: int, weight: np.ndarray | None, ref: "Features | None", nthread: int = 0
     ) -> None:
-        """Bin now, where the data is, and let go of the values. With `ref`, `weight` is its."""
-        backend = choose_backend("auto", nthread, data=self.values)
+        """Bin now, on a GPU if that pays, and let go of the values. With `ref`, `weight` is its."""
+        work = self.n_rows * self.schema.n_features * ROUNDS_EXPECTED
+        work *= not isinstance(self.values, SparseMatrix)
+        backend = choose_backend("auto", nthread, work=work, data=self.values)
         with backend.active():
             if ref is None:
                 self.bins(backend, max_bin, weight)
             else:
-                cuts = ref._any_bins().cuts if ref.values is None else ref.cuts(max_bin, weight)
+                cuts = ref.cuts(max_bin, weight)
                 bins, self._merged_missing = binning.bin_values(backend, self.values, cuts)
                 self._binned = _Binned({backend.name: bins}, ref._max_bin)
+            if is_device_array(self.values):
+                self._origin = self.values[:0].copy()
         self.values = None
 
     def dense(self, rows: slice | np.ndarray = slice(None)) -> Any:

@@ -22,11 +22,14 @@ from gpuboost.data.adapters import (
     check_types,
     read_table,
 )
+from gpuboost.data.batches import BatchedTable
 from gpuboost.data.categories import Categories
 from gpuboost.data.dataset import Dataset, Features
 from gpuboost.data.fields import Fields, row_positions
+from gpuboost.data.iterator import DataIter
 from gpuboost.data.schema import Schema
 from gpuboost.data.sources import column_title
+from gpuboost.data.store import cache_folder
 from gpuboost.data.views import Views, relabelled
 from gpuboost.errors import XGBoostError
 from gpuboost.params import Params, parse_params
@@ -51,7 +54,7 @@ class DMatrix:
 
     Parameters
     ----------
-    data : array, list of rows, dict of columns, data frame, sparse matrix, or path
+    data : array, list of rows, dict of columns, data frame, sparse matrix, path, or DataIter
         A device array stays on its device. Text and category columns become categorical.
         Absent cells of a sparse matrix are zero. A path is "file?format=libsvm", or a file
         from `save_binary`.
@@ -165,6 +168,14 @@ class DMatrix:
             schema, feature_types = feature_types.schema, None
             if schema.absent_is_missing:
                 schema = replace(schema, absent_is_missing=False)
+        self.missing = check_missing(missing)
+        self.nthread = -1 if nthread is None else nthread
+        self.silent = silent
+        if isinstance(data, DataIter):
+            batches = BatchedTable(data, schema, self.missing, feature_names, feature_types)
+            _check_categorical(batches.schema, enable_categorical)
+            self._fields, self._views = batches.fields, Views(self._from_batches(batches, data), {})
+            return
         if sparse.is_text_uri(data):
             matrix, saved = sparse.load_libsvm(data)
             data, copy = Table(matrix, Schema(matrix.shape[1])), False
@@ -179,16 +190,16 @@ class DMatrix:
             feature_types=feature_types,
             copy=copy,
         )
-        if not enable_categorical and (found := categorical_features(table.schema.types)):
-            raise XGBoostError(
-                f"{column_title(table.schema.names, found[0])} is categorical, but "
-                "enable_categorical is False. Leave that argument out, or encode the column."
-            )
+        _check_categorical(table.schema, enable_categorical)
         self.missing = check_missing(missing)
-        self.nthread = -1 if nthread is None else nthread
-        self.silent = silent
         self._fields = Fields(*table.values.shape).updated(copy=False, **saved)
         self._views = Views(Features(table.values, table.schema), table.declared)
+
+    def _from_batches(self, batches: BatchedTable, iterator: DataIter) -> Features:
+        return batches.with_values(self._cache_folder(iterator))
+
+    def _cache_folder(self, iterator: DataIter) -> str | None:
+        return None if iterator.cache_prefix is None else cache_folder(iterator.cache_prefix)
 
     @property
     def _features(self) -> Features:
@@ -316,9 +327,11 @@ class DMatrix:
 
     def num_nonmissing(self) -> int:
         """Of a sparse matrix, only the entries that it lists are counted."""
-        values = self._features.matrix()
-        values = values.values if isinstance(values, SparseMatrix) else values
-        return int(values.size - arrays.namespace(values).isnan(values).sum())
+        count = 0
+        for _, values in self._features.pieces():
+            cells = values.values if isinstance(values, SparseMatrix) else values
+            count += int(cells.size - arrays.namespace(cells).isnan(cells).sum())
+        return count
 
     def data_split_mode(self) -> DataSplitMode:
         return DataSplitMode.ROW
@@ -417,6 +430,9 @@ class QuantileDMatrix(DMatrix):
             missing = ref.missing if math.isnan(check_missing(missing)) else missing
         params = parse_params({"max_bin": max_bin, "nthread": nthread})
         self.max_bin, self.ref = params.max_bin, ref
+        self._threads = effective_nthread(params.nthread)
+        if isinstance(data, DataIter) and weight is not None:
+            raise XGBoostError("The cuts depend on the weights, so give them with each batch.")
         self._read(
             data,
             copy=False,
@@ -438,11 +454,46 @@ class QuantileDMatrix(DMatrix):
             label_upper_bound=label_upper_bound,
             feature_weights=feature_weights,
         )
-        self._features.quantise(
-            self.max_bin,
-            (self if ref is None else ref)._fields.weight,
-            None if ref is None else ref._features,
-            effective_nthread(params.nthread),
+        if not isinstance(data, DataIter):
+            weights = (self if ref is None else ref)._fields.weight
+            like = None if ref is None else ref._features
+            self._features.quantise(self.max_bin, weights, like, self._threads)
+
+    def _from_batches(self, batches: BatchedTable, iterator: DataIter) -> Features:
+        cuts, max_bin = None, self.max_bin
+        if self.ref is not None:
+            cuts = self.ref._features.cuts(max_bin, self.ref._fields.weight)
+            max_bin = self.ref._max_bin()
+        return batches.with_bins(max_bin, cuts, self._cache_folder(iterator), self._threads)
+
+
+class ExtMemQuantileDMatrix(QuantileDMatrix):
+    """A QuantileDMatrix of a DataIter's batches, whose bins are mapped from a file.
+
+    The file is in the folder of the iterator's `cache_prefix`, or else in the system's
+    temporary one, and is gone when the matrix is. The other arguments are QuantileDMatrix's.
+    """
+
+    def __init__(
+        self, data: DataIter, *, cache_host_ratio: float | None = None, **options: Any
+    ) -> None:
+        if not isinstance(data, DataIter):
+            raise XGBoostError(
+                f"ExtMemQuantileDMatrix reads a DataIter, not {type(data).__name__}."
+            )
+        if cache_host_ratio is not None:
+            warn("cache_host_ratio has no effect: a GPU keeps as many pages as it has room for.")
+        super().__init__(data, **options)
+
+    def _cache_folder(self, iterator: DataIter) -> str:
+        return cache_folder(iterator.cache_prefix)
+
+
+def _check_categorical(schema: Schema, is_enabled: bool) -> None:
+    if not is_enabled and (found := categorical_features(schema.types)):
+        raise XGBoostError(
+            f"{column_title(schema.names, found[0])} is categorical, but "
+            "enable_categorical is False. Leave that argument out, or encode the column."
         )
 
 

@@ -72,7 +72,7 @@ class Trainer:
         work = features.n_rows * features.schema.n_features * max(params.num_class, 1)
         device = METHODS[params.tree_method].device(params)
         self.backend = backend or choose_backend(
-            device, params.nthread, work=work * planned_rounds, data=features.resident
+            device, params.nthread, work=work * planned_rounds, data=features.held
         )
         self._objective = None if custom_objective else objective_for(params)
         self.metric_names = metric_names(params)
