@@ -7,6 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 
 INSTALL_CUDA = "pip install 'gpuboost[cuda13]', or 'gpuboost[cuda12]' if nvidia-smi reports CUDA 12"
+_USE_LESS = (
+    "Use fewer rows, columns or classes, or a lower max_bin or max_depth; or predict for a part "
+    "of the rows at a time."
+)
 
 
 class XGBoostError(ValueError):
@@ -30,7 +34,7 @@ class DeviceMemoryError(DeviceError):
 
 @contextmanager
 def releasing_memory() -> Iterator[None]:
-    """Decorates an entry point, so that an error that is kept does not keep the GPU full."""
+    """Decorates an entry point, so that an error that is kept does not keep memory full."""
     try:
         yield
     except DeviceMemoryError as error:
@@ -38,4 +42,9 @@ def releasing_memory() -> Iterator[None]:
         error.__context__ = None
         gc.collect()
         error.release()
+        raise
+    except MemoryError as error:
+        traceback.clear_frames(error.__traceback__)
+        if _USE_LESS not in getattr(error, "__notes__", ()):
+            error.add_note(_USE_LESS)
         raise

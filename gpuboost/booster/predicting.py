@@ -17,6 +17,7 @@ from gpuboost.data.dmatrix import DMatrix
 from gpuboost.data.fields import to_base_margin
 from gpuboost.data.schema import Schema
 from gpuboost.errors import XGBoostError, releasing_memory
+from gpuboost.limits import MAX_INTERACTING_FEATURES, check_limit
 from gpuboost.prediction import Kind
 
 IterationRange = tuple[int, int] | None
@@ -63,6 +64,8 @@ class Predicting(BoosterState):
         kind: Kind = "leaf" if pred_leaf else "margin" if output_margin else "value"
         if pred_interactions:
             kind = "interactions"
+            remedy = "Each row would get a value for every pair: ask for pred_contribs instead."
+            check_limit(self.num_features(), MAX_INTERACTING_FEATURES, "features to pair", remedy)
         elif explains:
             kind = "approximate" if approx_contribs else "exact"
         booster = self._as_in_training() if training else self

@@ -14,6 +14,7 @@ from gpuboost.data.dmatrix import DMatrix
 from gpuboost.errors import XGBoostError
 from gpuboost.growing import card_check  # noqa: F401 (every use of a card now starts with it)
 from gpuboost.growing.trainer import Rounds, Trainer
+from gpuboost.limits import MAX_TREES_IN_A_ROUND, check_limit, check_outputs
 from gpuboost.model.forest import Forest
 from gpuboost.model.model import Model
 from gpuboost.params import Params
@@ -58,6 +59,15 @@ def custom_scores(metric: Metric, predictions: Any, data: DMatrix) -> dict[str, 
         ) from None
 
 
+def _check_round_size(params: Params, train: Dataset) -> None:
+    levels = params.quantile_alpha or params.expectile_alpha or ()
+    n_targets = 1 if train.label is None else train.label.shape[1]
+    n_outputs = max(params.num_class, len(levels), n_targets)
+    check_outputs(n_outputs)
+    n_trees = n_outputs * params.num_parallel_tree
+    check_limit(n_trees, MAX_TREES_IN_A_ROUND, "trees in a round", "Lower num_parallel_tree.")
+
+
 def _caller() -> tuple[int, int]:
     return os.getpid(), threading.get_ident()
 
@@ -83,6 +93,7 @@ class Session:
         train = dtrain.dataset() if model is None else aligned(dtrain, model)
         if model is not None:
             require_base_margin(model, train.base_margin, "the training data")
+        _check_round_size(params, train)
         self._schema = model.schema if model else train.features.schema
         self._missing = model.missing if model and np.isnan(dtrain.missing) else dtrain.missing
         self._datasets = self._current_datasets()

@@ -34,6 +34,7 @@ from gpuboost.data.sources import (
     some,
 )
 from gpuboost.errors import XGBoostError
+from gpuboost.limits import MAX_COLUMNS, check_limit
 
 _TYPE_SPELLINGS = {name: name for name in ("float", "int", "i", "q", "c")} | {
     "categorical": "c",
@@ -140,6 +141,7 @@ def read_table(
         raise XGBoostError(
             f"The data has 0 feature(s) (shape={source.shape}) while a minimum of 1 is required."
         )
+    check_limit(n_features, MAX_COLUMNS, "columns", "Drop the empty ones, or hash them to fewer.")
     if feature_names is not None:
         source.names = check_names(feature_names, n_features)
     if feature_types is not None:

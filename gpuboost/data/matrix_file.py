@@ -1,23 +1,33 @@
 """The file that `DMatrix.save_binary` writes: a NumPy archive, which holds no code."""
 
 import json
+import math
 import os
 import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from gpuboost.atomic import replacing
 from gpuboost.backends import arrays
 from gpuboost.backends.sparse import SparseMatrix
-from gpuboost.data.adapters import Table, categorical_features
+from gpuboost.data.adapters import (
+    Table,
+    categorical_features,
+    check_missing,
+    check_names,
+    check_types,
+)
 from gpuboost.data.categories import learn_codes
+from gpuboost.data.columns import as_floats
+from gpuboost.data.fields import Fields
 from gpuboost.data.schema import Schema
 from gpuboost.data.sources import column_of
 from gpuboost.data.sparse import from_scipy
 from gpuboost.errors import XGBoostError
+from gpuboost.limits import MAX_COLUMNS
 
 _FORMAT = "gpuboost matrix 1"
 _SPARSE_FACTS = ("shape", "fill", "may_widen")
@@ -36,6 +46,7 @@ def save(
         "categories": {str(f): values.tolist() for f, values in table.schema.categories.items()},
         "declared": {str(f): codes.tolist() for f, codes in table.declared.items()},
         "missing": missing,
+        "fields": sorted(fields),  # an archive's own list of its members has no checksum
     }
     if isinstance(table.values, SparseMatrix):
         header["sparse"] = {key: getattr(table.values, key) for key in _SPARSE_FACTS}
@@ -57,6 +68,7 @@ def _arrays(values: Any) -> dict[str, np.ndarray]:
 def _sparse(parts: tuple[np.ndarray, ...], facts: dict[str, Any]) -> SparseMatrix:
     from scipy.sparse import csr_matrix
 
+    _require(parts[1].dtype.kind == parts[2].dtype.kind == "i")
     matrix = from_scipy(csr_matrix(parts, tuple(facts["shape"])))
     fill = 0.0 if facts["fill"] == 0 else np.nan
     return replace(matrix, fill=fill, may_widen=bool(facts["may_widen"]))
@@ -65,26 +77,71 @@ def _sparse(parts: tuple[np.ndarray, ...], facts: dict[str, Any]) -> SparseMatri
 def load(path: str | os.PathLike[str]) -> tuple[Table, dict[str, np.ndarray], float]:
     """The table, its fields and its missing value."""
     try:
-        with np.load(path, allow_pickle=False) as archive:
-            fields = dict(archive)
-        header, values = json.loads(fields.pop("header").tobytes()), fields.pop("values")
-        if header["format"] != _FORMAT:
-            raise ValueError(header["format"])
-        if "sparse" in header:
-            values = _sparse((values, fields.pop("columns"), fields.pop("ptr")), header["sparse"])
-        categories = {int(f): np.array(v, object) for f, v in header["categories"].items()}
-        for feature in categorical_features(header["types"]):
-            codes = learn_codes(column_of(values, feature), f"Column {feature}")
-            if feature in categories and codes.max(initial=-1) >= len(categories[feature]):
-                raise ValueError(feature)
-        names, types = (header[key] and tuple(header[key]) for key in ("names", "types"))
-        declared = {int(f): np.array(codes, np.int64) for f, codes in header["declared"].items()}
-        table = Table(values, Schema(values.shape[1], names, types, categories), declared)
-        return table, fields, header["missing"]
-    except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
-        cause = error.strerror if isinstance(error, OSError) else "It is damaged or of another kind"
-        raise XGBoostError(
-            f"Cannot read {os.fspath(path)!r}. {cause}. A DMatrix reads only the files that "
-            "gpuboost's save_binary writes, and 'path?format=libsvm'; read any other into an "
-            "array or data frame first."
-        ) from None
+        with open(os.path.expanduser(path), "rb") as file:
+            try:
+                return _checked(_members(file))
+            except MemoryError:
+                raise
+            except Exception:  # zipfile, NumPy, SciPy and json each have types of their own
+                cause: str | None = "It is damaged or of another kind"
+    except OSError as error:
+        cause = error.strerror
+    raise XGBoostError(
+        f"Cannot read {os.fspath(path)!r}. {cause}. A DMatrix reads only the files that "
+        "gpuboost's save_binary writes, and 'path?format=libsvm'; read any other into an "
+        "array or data frame first."
+    )
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError
+
+
+def _members(file: BinaryIO) -> dict[str, np.ndarray]:
+    """Each array must fit in the file, whatever size the archive or its own header claims."""
+    members, room = {}, os.fstat(file.fileno()).st_size
+    with zipfile.ZipFile(file) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                _require(np.lib.format.read_magic(member) == (1, 0))
+                shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+                room -= math.prod(shape) * dtype.itemsize
+                _require(room >= 0 and min(shape) >= 0 and dtype.kind in "iuf")
+                member.seek(0)
+                members[name.removesuffix(".npy")] = np.lib.format.read_array(member)
+                _require(not member.read(1))  # reaching the end checks the CRC
+    return members
+
+
+def _checked(fields: dict[str, np.ndarray]) -> tuple[Table, dict[str, np.ndarray], float]:
+    header, values = json.loads(fields.pop("header").tobytes()), fields.pop("values")
+    _require(header["format"] == _FORMAT and values.dtype.kind == "f")
+    table = _table(header, as_floats(values), fields)
+    _require(sorted(fields) == header["fields"])
+    Fields(*table.values.shape).updated(copy=False, **fields)
+    return table, fields, check_missing(header["missing"])
+
+
+def _table(header: dict[str, Any], values: Any, fields: dict[str, np.ndarray]) -> Table:
+    if "sparse" in header:
+        values = _sparse((values, fields.pop("columns"), fields.pop("ptr")), header["sparse"])
+    _, n_features = values.shape
+    _require(n_features <= MAX_COLUMNS)
+    names, types = header["names"], header["types"]
+    _require(all(each is None or type(each) is list for each in (names, types)))
+    names = None if names is None else check_names(names, n_features)
+    types = None if types is None else check_types(types, n_features)
+    categories, declared = {}, {}
+    for feature in categorical_features(types):
+        codes = learn_codes(column_of(values, feature), f"Column {feature}")
+        if (listed := header["categories"].pop(str(feature), None)) is None:
+            continue
+        kinds = set(map(type, listed))
+        _require(type(listed) is list and (kinds <= {str} or kinds == {int}))
+        _require(codes.max(initial=-1) < len(listed) == len(set(listed)))
+        categories[feature] = np.array(listed, np.int64 if kinds == {int} else object)
+        if (own := header["declared"].get(str(feature))) is not None:
+            declared[feature] = np.array(own, np.int64).reshape(len(listed))
+    _require(not header["categories"])
+    return Table(values, Schema(n_features, names, types, categories), declared)

@@ -14,6 +14,7 @@ from gpuboost.backends.sparse import SparseMatrix
 from gpuboost.data import sparse
 from gpuboost.data.columns import Column, Levels, Numbers, as_floats, from_array, kind_of
 from gpuboost.errors import XGBoostError
+from gpuboost.limits import check_outputs
 
 
 @dataclass
@@ -82,6 +83,7 @@ def open_source(
     if hasattr(data, "tocsr"):
         matrix = sparse.from_scipy(data)
         if vector:
+            check_outputs(matrix.shape[1])
             return _from_array(matrix.dense(), vector)
         return Source(matrix.shape, matrix=matrix, borrowed=True, is_array=True)
     if isinstance(data, Mapping):

@@ -8,14 +8,16 @@ import random
 import sys
 import warnings
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+import gpuboost as xgb
 from gpuboost.errors import XGBoostError
 from gpuboost.model import files
 from gpuboost.model.forest import LEAF
-from tests.model.helpers import FILES, assert_same_model
+from tests.model.helpers import FILES, FRAME, TARGET, assert_same_model
 
 ODD_VALUES = [
     *[
@@ -39,6 +41,7 @@ ODD_VALUES = [
     *["-1", "0", "1", "2", "3", "65535", "2147483647", "9" * 5000, "c", "dart", "reg:gamma"],
     *[0.5, -0.0, 1e39, 1e-50, float("nan"), float("inf")],
 ]
+FORMS = ("json", "json", "ubj")
 
 
 def originals():
@@ -49,7 +52,27 @@ def originals():
     model.forest.nodes["threshold"][0] += 1e-12
     schema = replace(model.schema, categories={2: np.arange(6) / 2}, codes={3: np.arange(3)})
     model = replace(model, schema=schema, missing=0.0, metadata={"a": [1]}, from_xgboost=False)
-    return raws + [files.to_bytes(model, raw_format) for raw_format in ("json", "ubj")] * 4
+    raws += [files.to_bytes(model, raw_format) for raw_format in ("json", "ubj")] * 4
+    return raws + [booster.save_raw(form) for booster in trained() for form in FORMS]
+
+
+def trained():
+    vectors = {"multi_strategy": "multi_output_tree"}
+    dart = {"booster": "dart", "rate_drop": 0.5, "sample_type": "weighted", "one_drop": True}
+    shared = {"n_estimators": 2, "max_depth": 2, "device": "reference"}
+    X, y = FRAME[:60], TARGET[:60]
+    estimators = [
+        xgb.XGBRegressor(**shared, **dart, monotone_constraints={"a": 1}).fit(X, y + 1e9),
+        xgb.XGBRegressor(**shared, **vectors, **dart).fit(X, np.c_[y, -y]),
+        xgb.XGBClassifier(**shared, **vectors, class_weight={"a": 2}, num_parallel_tree=2).fit(
+            X, np.array([*"abc"])[np.digitize(y, [0, 2])]
+        ),
+        xgb.XGBRanker(**shared).fit(X, y > 1, qid=np.arange(60) % 4),
+    ]
+    for kind, more in ("quantile", {}), ("quantile", vectors), ("expectile", {}):
+        levels = {"objective": f"reg:{kind}error", f"{kind}_alpha": [0.2, 0.5, 0.8]}
+        estimators.append(xgb.XGBRegressor(**shared, **levels, **more).fit(X, y))
+    return [estimator._booster_to_save() for estimator in estimators]
 
 
 def mutate_bytes(raw, rng):
@@ -125,7 +148,7 @@ def run(seeds):
     raws, outcomes = originals(), Counter()
     for seed in seeds:
         rng = random.Random(seed)
-        raw = rng.choice(raws)
+        raw = bytes(rng.choice(raws))
         structured = raw.startswith(b'{"') and rng.random() < 0.75
         raw = (mutate_json if structured else mutate_bytes)(raw, rng)
         try:
@@ -147,7 +170,44 @@ def _outcome(raw):
             return "refused"
         assert_sound(model)
         assert_same_model(files.from_bytes(files.to_bytes(model, "json")), model)
+        use(raw, model)
     return "loaded"
+
+
+def use(raw, model):
+    """Whatever is then asked of the model gets an answer or a clear error."""
+    if max(model.schema.n_features, model.n_outputs) > 1000:
+        return
+    rows = np.arange(8.0 * model.schema.n_features).reshape(8, -1) % 5
+    if model.schema.categories:
+        rows[:, list(model.schema.categories)] = np.nan
+    label = np.arange(8) % 2
+
+    def booster():
+        return xgb.Booster({"device": "cpu", "nthread": 1}, model_file=raw)
+
+    def estimator():
+        kind = xgb.XGBClassifier if "classes" in model.metadata else xgb.XGBRegressor
+        (loaded := kind(device="cpu")).load_model(raw)
+        return loaded.predict(rows), loaded.feature_importances_, loaded._booster_to_save()
+
+    def resumed():
+        labels = label if booster().params.num_class else np.tile(label, (model.n_outputs, 1)).T
+        labels = label if "tile" in model.objective else labels
+        data = xgb.DMatrix(rows, labels, qid=label)
+        return xgb.train({"device": "reference"}, data, 1, xgb_model=raw).save_raw()
+
+    for ask in (
+        lambda: booster().predict(rows),
+        lambda: booster().predict(rows, pred_leaf=True, strict_shape=True),
+        lambda: booster().predict(rows, pred_contribs=True, training=True),
+        lambda: [json.loads(tree) for tree in booster().get_dump("", True, "json")],
+        lambda: ([part.save_raw() for part in booster()], booster().save_config()),
+        estimator,
+        resumed,
+    ):
+        with suppress(XGBoostError):
+            ask()
 
 
 if __name__ == "__main__":

@@ -6,20 +6,21 @@ from typing import Any
 import numpy as np
 
 from gpuboost.errors import XGBoostError
+from gpuboost.limits import MAX_COLUMNS, MAX_OUTPUTS
 from gpuboost.model.codec import columns, extras, fields, objective
 from gpuboost.model.codec.fields import count, field, require
-from gpuboost.model.codec.read_trees import read_parallel_trees, read_trees
+from gpuboost.model.codec.read_trees import check_expanded_size, read_parallel_trees, read_trees
 from gpuboost.model.codec.write_trees import write_trees
 from gpuboost.model.model import Model
 
 LAYOUT_VERSION = [3, 2, 0]  # the XGBoost whose layout we write
-MAX_FEATURES = 2**26
-MAX_OUTPUTS = 65_535
 
 
 def to_document(model: Model) -> dict[str, Any]:
     if extras.ATTRIBUTE in model.attributes:
         raise XGBoostError(f"The attribute {extras.ATTRIBUTE!r} is reserved. Use another name.")
+    if model.forest.is_vector.any():
+        check_expanded_size(len(model.forest.categories), len(model.forest.nodes))
     (forest, vectors), schema, n_outputs = model.forest.listed(), model.schema, model.n_outputs
     has_classes = model.objective.startswith("multi:") or model.params.get("num_class") == n_outputs
     base_score = objective.base_score_of(model.objective, model.intercept)
@@ -59,7 +60,7 @@ def from_document(document: dict[str, Any]) -> Model:
     booster, dart_weights = _read_booster(field(learner, "gradient_booster", dict))
 
     shape = field(learner, "learner_model_param", dict)
-    n_features = count(shape, "num_feature", MAX_FEATURES)
+    n_features = count(shape, "num_feature", MAX_COLUMNS)
     n_classes = count(shape, "num_class", MAX_OUTPUTS)
     n_targets = count(shape, "num_target", MAX_OUTPUTS, "1")
     require(min(n_classes, n_targets) <= 1, "it has both several classes and several targets")

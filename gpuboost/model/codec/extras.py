@@ -22,6 +22,8 @@ from gpuboost.model.codec.read_trees import MAX_CATEGORIES
 from gpuboost.model.codec.write_trees import deciding_columns
 from gpuboost.model.forest import LEAF, Forest
 from gpuboost.model.model import Model
+from gpuboost.params import canonical_values
+from gpuboost.params.table import SPECS
 
 ATTRIBUTE = "gpuboost"
 FORMAT = 1
@@ -120,7 +122,7 @@ def apply_extras(model: Model, text: str, base_score: np.ndarray) -> Model:
         forest=_with_tree_weights(_with_float64_thresholds(model.forest, extras), extras),
         schema=replace(model.schema, codes=_read_codes(model.schema, extras)),
         intercept=intercept,
-        params=field(extras, "params", dict, {}),
+        params=_read_params(extras),
         float64_output=field(extras, "float64_output", bool, False),
         from_xgboost=field(extras, "from_xgboost", bool, False),
     )
@@ -137,6 +139,20 @@ def _warn_of_losses(model: Model, extras: dict[str, Any]) -> None:
             "Another program, such as XGBoost before 3.1, dropped the category values of this "
             "model. Its categorical columns are now read by their codes."
         )
+
+
+def _read_params(extras: dict[str, Any]) -> dict[str, Any]:
+    """Checked as a user's are. Those of a later gpuboost are only carried along."""
+    params = field(extras, "params", dict, {})
+    checked = {name: value for name, value in params.items() if name not in SPECS}
+    for name in params.keys() & SPECS.keys():
+        try:
+            require(SPECS[name].shapes_model, "a file has no say in it")
+            checked[name] = json.loads(json.dumps(canonical_values({name: params[name]})[name]))
+        except (XGBoostError, KeyError):
+            problem = f"its parameter {name} cannot be {fields.shown(params[name])}"
+            raise fields.BrokenModelError(problem) from None
+    return checked
 
 
 def _read_missing(extras: dict[str, Any]) -> float:

@@ -13,6 +13,7 @@ from gpuboost.model.forest import LEAF, NODE, Forest, offsets_of, ranks_within, 
 
 MAX_CATEGORIES = 2**24  # every code is exact in float32
 MAX_EXPANDED_CATEGORIES = 2**26  # in all sets together, once vector leaves are expanded
+_CATEGORIES_PER_NODE = 256  # allowed beyond that, for models that are large in themselves
 _MAX_COUNT = 2**31 - 1
 
 
@@ -162,6 +163,15 @@ def _read_sets(
     return set_sizes, (keys % MAX_CATEGORIES).astype(np.int32)
 
 
+def check_expanded_size(n_categories: int, n_nodes: int) -> None:
+    """A file lists each output's leaves, but each set once: a small one could fill memory."""
+    most = MAX_EXPANDED_CATEGORIES + _CATEGORIES_PER_NODE * n_nodes
+    require(
+        n_categories <= most,
+        f"as one tree per output, the model's splits hold over {most:,} categories",
+    )
+
+
 def _one_tree_per_output(
     forest: Forest, trees: _Trees, source: np.ndarray, right: np.ndarray
 ) -> tuple[Forest, np.ndarray]:
@@ -180,10 +190,7 @@ def _one_tree_per_output(
     enough = n_rows >= np.bincount(tree[is_vector_leaf], minlength=forest.n_trees)
     has_row = enough[tree] & (row >= 0) & (row < n_rows[tree])
     require_of_trees(has_row | ~is_vector_leaf, forest.tree_ptr, "a leaf without its weights")
-    require(
-        (forest.nodes["n_categories"] * trees.widths[tree]).sum() <= MAX_EXPANDED_CATEGORIES,
-        f"as one tree per output, its splits hold over {MAX_EXPANDED_CATEGORIES:,} categories",
-    )
+    check_expanded_size(forest.nodes["n_categories"] @ trees.widths[tree], trees.widths[tree].sum())
 
     copy_ptr = offsets_of(trees.widths)
     origin = np.repeat(np.arange(forest.n_trees), trees.widths)
