@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,10 @@ class Views:
         self._latest: tuple[Schema, float | None, Features] = own.schema, None, own
         # By whether they are over the features as read.
         self._datasets: dict[bool, tuple[Fields, Dataset]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds nothing of a GPU's, so it loads on any machine."""
+        return Views, (self.own.on_host(), self.declared)
 
     def table(self) -> Table:
         if self.own.values is None:

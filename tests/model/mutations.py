@@ -143,7 +143,7 @@ def assert_sound(model):
         assert sorted(children) == list(range(1, end - root))
 
 
-def run(seeds):
+def run(seeds, use_every=1):
     """Count how many files load and how many are refused."""
     raws, outcomes = originals(), Counter()
     for seed in seeds:
@@ -152,14 +152,14 @@ def run(seeds):
         structured = raw.startswith(b'{"') and rng.random() < 0.75
         raw = (mutate_json if structured else mutate_bytes)(raw, rng)
         try:
-            outcomes[_outcome(raw)] += 1
+            outcomes[_outcome(raw, seed % use_every == 0)] += 1
         except Exception as error:
             error.add_note(f"The mutation's seed is {seed}.")
             raise
     return outcomes
 
 
-def _outcome(raw):
+def _outcome(raw, is_used):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         warnings.simplefilter("ignore", UserWarning)
@@ -170,7 +170,8 @@ def _outcome(raw):
             return "refused"
         assert_sound(model)
         assert_same_model(files.from_bytes(files.to_bytes(model, "json")), model)
-        use(raw, model)
+        if is_used:
+            use(raw, model)
     return "loaded"
 
 

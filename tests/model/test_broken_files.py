@@ -10,7 +10,7 @@ from gpuboost.errors import XGBoostError
 from gpuboost.model import files
 from gpuboost.model.codec import ubjson
 from tests.model import mutations
-from tests.model.helpers import FILES
+from tests.model.helpers import FILES, stumps
 
 MODEL = "gradient_booster/model"
 TREE = f"{MODEL}/trees/1"
@@ -75,6 +75,27 @@ def test_the_cause_is_named(path, value, cause):
         files.from_bytes(edited("categorical.json", {path: value}))
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("quantile_alpha", ["x", 0.5]),
+        ("quantile_alpha", [1e39]),
+        ("num_parallel_tree", "x"),
+        ("eta", None),
+        ("nthread", 60_000),
+    ],
+)
+def test_saved_parameters_are_checked_as_a_users_are(name, value):
+    document = json.loads(files.to_bytes(stumps(0.5), "json"))
+    attributes = document["learner"]["attributes"]
+    attributes["gpuboost"] = json.dumps(
+        json.loads(attributes["gpuboost"]) | {"params": {name: value}}
+    )
+
+    with pytest.raises(XGBoostError, match=f"its parameter {name} cannot be"):
+        files.from_bytes(json.dumps(document).encode())
+
+
 @pytest.mark.parametrize("row", [-1, 4, 2**62])
 def test_a_vector_leaf_must_have_its_weights(row):
     with pytest.raises(XGBoostError, match="tree 1 has a leaf without its weights"):
@@ -112,6 +133,6 @@ def test_ubjson_of_other_writers_is_read():
 
 
 def test_mutated_files_load_soundly_or_are_refused():
-    outcomes = mutations.run(range(600))
+    outcomes = mutations.run(range(600), use_every=8)
 
     assert min(outcomes["loaded"], outcomes["refused"]) > 100

@@ -47,7 +47,7 @@ def model():
         schema,
         "reg:squarederror",
         np.array([1 / 3]),
-        params={"eta": 0.1, "monotone_constraints": {"b": 1, "a": -1}, "seed": 2**64 - 1},
+        params={"eta": 0.1, "monotone_constraints": {"b": 1, "a": -1}, "seed": 2**63 - 1},
         attributes={"note": "é\n", "best_iteration": "2"},
         metadata={"classes": ["no", "sí"], "nested": {"z": 1, "a": [None, True, 0.1]}},
         missing=-999.0,
