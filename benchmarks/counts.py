@@ -49,8 +49,8 @@ def _train(n_rows: int, depth: int, n_rounds: int = 1, **options: Any) -> Any:
     return gpuboost.train(params, train, n_rounds, verbose_eval=False, **options)
 
 
-def _profile(n_rows: int, depth: int) -> list[Run]:
-    with card.profiling() as runs:
+def _profile(n_rows: int, depth: int, sectors: bool = False) -> list[Run]:
+    with card.profiling(sectors) as runs:
         _train(n_rows, depth)
     return runs[[run["kernel"] for run in runs].index("gradients") :]
 
@@ -60,7 +60,7 @@ def traffic(n_rows: int) -> Iterator[Row]:
     yield "Kernel", "Runs", "Read", "Written", "Least", "Sectors", "Shared atomics", "Conflicts"
     added: dict[str, Counter[str]] = defaultdict(Counter)
     for size, sign in (n_rows, -1), (2 * n_rows, 1):
-        runs = _profile(size, 6)
+        runs = _profile(size, 6, sectors=True)
         for run in runs:
             added[run["kernel"]].update({k: sign * v for k, v in run.items() if k != "kernel"})
     for kernel, least in LEAST_BYTES.items():
@@ -78,26 +78,26 @@ def traffic(n_rows: int) -> Iterator[Row]:
 def host_work(n_rounds: int) -> Iterator[Row]:
     """Rounds that the emulator replays are left out of the time, and come in whole batches."""
     from gpuboost.growing import trainer
-    from tests.emulator.kernels import engine
+    from tests.emulator.cuda import Graph
 
     yield "Metric", "Graphs", "Launches", "Array calls", "Waits", "Allocations", "Python, µs"
-    run_kernel, in_kernels = engine().emulator_launch, [0.0]
+    replay, replaying = Graph.launch, [0.0]
 
-    def timed(launch: Any) -> None:
+    def timed(*args: Any) -> None:
         began = time.process_time()
-        run_kernel(launch)
-        in_kernels[0] += time.process_time() - began
+        replay(*args)
+        replaying[0] += time.process_time() - began
 
     def cost(rounds: int, metric: str) -> np.ndarray:
-        began, in_kernels[0] = time.process_time(), 0.0
+        began, replaying[0] = time.process_time(), 0.0
         with card.counting() as c:
             _train(200, 1, rounds, metric=metric, early_stopping_rounds=10 * n_rounds)
-        seconds = time.process_time() - began - in_kernels[0]
+        seconds = time.process_time() - began - replaying[0]
         counts = c.graph_launches, c.launches, c.array_operations, c.synchronisations, c.allocations
         return np.array([*counts, 1e6 * seconds])
 
     with (
-        patch.object(engine(), "emulator_launch", timed),
+        patch.object(Graph, "launch", timed),
         patch.object(trainer, "_BATCH_SECONDS", 1e6),
     ):
         for metric in "logloss", "auc":
@@ -107,8 +107,10 @@ def host_work(n_rounds: int) -> Iterator[Row]:
 
 
 def blocks(sizes: Sequence[int]) -> Iterator[Row]:
+    from gpuboost.backends.cuda import runtime
+
     yield "Rows", "Level", "Histogram", "Split search", "Partition"
-    with patch.object(card, "multiprocessors", MULTIPROCESSORS):
+    with patch.dict(runtime._properties(0), multiProcessorCount=MULTIPROCESSORS):
         for n_rows in sizes:
             busy = defaultdict(list)
             for run in _profile(n_rows, 10):
@@ -153,7 +155,7 @@ def compiled() -> Iterator[Row]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.counts", description=__doc__)
-    parser.add_argument("--rows", type=int, default=32_768, help="for the bytes a row")
+    parser.add_argument("--rows", type=int, default=16_384, help="for the bytes a row")
     parser.add_argument(
         "--sizes", type=int, nargs="+", default=[20_000, 228_000], help="for blocks"
     )

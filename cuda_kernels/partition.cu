@@ -5,7 +5,7 @@
 //
 //     the parent's span of row_list:  [ left child -->      <-- right child ]
 //
-// Threads: grid.y picks the tree; a block takes a run of rows, several to a thread.
+// Threads: grid.y picks the tree; a block takes a run of rows, up to EACH to a thread.
 // Exact:   the order within a list varies from run to run, and integer sums do not mind.
 #include "work.cuh"
 
@@ -17,9 +17,9 @@ constexpr int TOGETHER = PARTITION_TOGETHER;  // rows whose loads overlap
 struct Run {
   const Work& work;
   const int tree = blockIdx.y;
-  const long long first_row = (long long)blockIdx.x * EACH * THREADS;
+  const long long first_row = blockIdx.x * work.block_rows;
   const long long first_place = tree * work.n_rows + first_row;
-  const int n_rows = min(work.n_rows - first_row, (long long)EACH * THREADS);
+  const int n_rows = min(work.n_rows - first_row, work.block_rows);
 
   __device__ static int row(int k) { return k * THREADS + threadIdx.x; }
 
@@ -38,6 +38,7 @@ struct Run {
   // `flags` are the split's, or NONE for a row that stays where it was.
   template <typename Arrive>
   __device__ __forceinline__ void descend(int k, const int* nodes, Arrive arrive) const {
+    if (k * THREADS >= n_rows) return;
     Route routes[TOGETHER];
     int bins[TOGETHER];
 #pragma unroll

@@ -120,6 +120,14 @@ def test_atomics_and_bank_conflicts_are_counted(runtime, emulator):
     }
 
 
+def test_sectors_and_busy_blocks_are_counted(runtime, emulator):
+    with emulator.profiling(sectors=True) as runs:
+        for name in ("neighbouring_bytes", "through_syncwarp", "own_banks"):
+            run(runtime, name)
+    counted = [(ran["warp_accesses"], ran["sectors"], ran["busy_blocks"]) for ran in runs]
+    assert counted == [(4, 4, 2), (4, 16, 2), (0, 0, 0)]
+
+
 def test_host_work_is_counted(runtime, emulator):
     array = runtime.upload(np.zeros(128, np.int32))
     runtime.launch(SOURCE, "same_store", (1,), 1, array)

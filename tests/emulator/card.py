@@ -48,7 +48,7 @@ class Card:
         self.total_bytes = 2 * 1024**3
         self.used_bytes = 0
         self.counters = Counters()
-        self.profile = None
+        self.profile, self.counts_sectors = None, False
         self.thread = _PerThread()
         self.copies_in_flight = []
         self.busy_streams = set()  # on a card, their work might not have run yet
@@ -64,13 +64,13 @@ class Card:
             self.counters = outer
 
     @contextmanager
-    def profiling(self):
-        """List the counts of each run of a kernel, with its memory sectors, which is slow."""
-        self.profile = []
+    def profiling(self, sectors=False):
+        """List the counts of each run of a kernel. Counting memory sectors is slow."""
+        self.profile, self.counts_sectors = [], sectors
         try:
             yield self.profile
         finally:
-            self.profile = None
+            self.profile, self.counts_sectors = None, False
 
     def refuse_in_capture(self, what):
         if self.thread.capturing is not None:

@@ -111,7 +111,7 @@ class RawKernel:
             dynamic_shared=shared_bytes,
             shared_limit=card.shared_bytes if opted_in else SHARED_BYTES_WITHOUT_OPT_IN,
             seed=card.order.getrandbits(64),
-            counts_sectors=card.profile is not None,
+            counts_sectors=card.counts_sectors,
         )
         engine().emulator_launch(launch)
         if launch.fault:

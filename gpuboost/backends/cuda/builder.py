@@ -41,7 +41,15 @@ class Builder(Workspace):
             exclusive_rows=-1 if self.n_large else min(exclusive, ROWS_PER_FLUSH),
             flush_rows=TUNING["FLUSH_ROWS"],
             least_share=TUNING["LEAST_SHARE"],
+            block_rows=self._rows_per_block(),
         )
+
+    def _rows_per_block(self) -> int:
+        """As many as a block takes, unless so few blocks would leave multiprocessors idle."""
+        threads, resident = TUNING["PARTITION_THREADS"], TUNING["PARTITION_BLOCKS"]
+        all_threads = self.runtime.multiprocessors * resident * threads
+        each = -(-self.plan["n_rows"] * self.wave_size // all_threads)
+        return threads * min(max(each, 1), TUNING["PARTITION_EACH"])
 
     def _launch(
         self, file: str, kernel: str, grid: tuple[int, ...], block: int, *args: Any, shared: int = 0
@@ -54,7 +62,7 @@ class Builder(Workspace):
         return max(1, self.runtime.multiprocessors * TUNING["HISTOGRAM_BLOCKS"] // n_trees)
 
     def _row_blocks(self) -> int:
-        return -(-self.plan["n_rows"] // (TUNING["PARTITION_THREADS"] * TUNING["PARTITION_EACH"]))
+        return -(-self.plan["n_rows"] // int(self.numbers["block_rows"]))
 
     def plant(self, wave: Wave, gradients: Any, statistics: Any) -> None:
         first, n_trees = wave.first_output, wave.n_trees

@@ -46,7 +46,7 @@ SHAPES: Shapes = {
     "sort_keys": (np.int64, ("wave_size", "max_jobs", 2, "n_sort_keys")),
     "sort_ptr": (np.int64, ("n_categorical",)),
 }
-WORK = work_bundle(SHAPES, "exclusive_rows", "flush_rows", "least_share")
+WORK = work_bundle(SHAPES, "exclusive_rows", "flush_rows", "least_share", "block_rows")
 
 FOREST = Bundle(
     "Forest",
