@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gpuboost import callback
     from gpuboost.config import config_context, get_config, set_config
-    from gpuboost.core import Booster, DMatrix, QuantileDMatrix
+    from gpuboost.core import Booster, DataIter, DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix
     from gpuboost.errors import DeviceError, XGBoostError
     from gpuboost.formulas.loss import loss
     from gpuboost.plotting import plot_importance, plot_learning_curve, plot_tree, to_graphviz
@@ -25,7 +25,9 @@ __version__ = "0.1.0"
 __all__ = [
     "Booster",
     "DMatrix",
+    "DataIter",
     "DeviceError",
+    "ExtMemQuantileDMatrix",
     "QuantileDMatrix",
     "XGBClassifier",
     "XGBModel",
@@ -51,7 +53,7 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "callback": (),
     "config": ("config_context", "get_config", "set_config"),
-    "core": ("Booster", "DMatrix", "QuantileDMatrix"),
+    "core": ("Booster", "DMatrix", "DataIter", "ExtMemQuantileDMatrix", "QuantileDMatrix"),
     "errors": ("DeviceError", "XGBoostError"),
     "formulas.loss": ("loss",),
     "plotting": ("plot_importance", "plot_learning_curve", "plot_tree", "to_graphviz"),

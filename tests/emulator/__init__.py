@@ -10,10 +10,11 @@ __all__ = ["EmulatorError", "card", "install"]
 
 def install():
     """Make ``import cupy`` give the stand-in."""
-    from tests.emulator import cupy, cupyx
+    from tests.emulator import cupy, cupyx, nccl
 
     sys.modules["cupy"] = cupy
     sys.modules["cupy.cuda"] = cupy.cuda
+    sys.modules["cupy.cuda.nccl"] = nccl
     sys.modules["cupyx"] = cupyx
     os.environ["GPUBOOST_CHECK_CARD"] = "0"  # the tests compare it with the reference themselves
     return cupy

@@ -59,7 +59,9 @@ class ndarray:
         card.counters.bytes_to_device += self.nbytes
         self._values[...] = arr
         if isinstance(_owner(arr), Pinned):
-            card.copies_in_flight.append(CopyInFlight(arr))
+            on = stream.ptr if stream else card.current_stream()
+            aside = None if on == card.current_stream() else self._values
+            card.copies_in_flight.append(CopyInFlight(arr, on, aside))
 
     def item(self):
         return self.get().item()

@@ -1,5 +1,6 @@
 """The stand-in for ``cupy.cuda``: the device, streams and graphs."""
 
+import os
 from types import SimpleNamespace
 
 from tests.emulator import memory
@@ -28,6 +29,10 @@ class Device:
     def __exit__(self, *error):
         pass
 
+    @property
+    def pci_bus_id(self):
+        return f"the card of process {os.getpid()}"
+
     def __eq__(self, other):
         return isinstance(other, Device) and self.id == other.id
 
@@ -40,7 +45,12 @@ class Event:
         self._copies = []
 
     def record(self, stream=None):
-        self._copies = list(card.copies_in_flight)
+        on = stream.ptr if stream else card.current_stream()
+        self._copies = [copy for copy in card.copies_in_flight if copy.stream == on]
+
+    @property
+    def done(self):
+        return not any(copy in card.copies_in_flight for copy in self._copies)
 
     def synchronize(self):
         card.synchronise(self._copies)

@@ -99,7 +99,7 @@ def argsort(a, axis=-1, kind=None):
 
 def get_default_memory_pool():
     """Memory goes back to the card with its last array, so no block is ever kept."""
-    return SimpleNamespace(free_all_blocks=lambda: None)
+    return SimpleNamespace(free_all_blocks=lambda: None, free_bytes=lambda: 0)
 
 
 def from_dlpack(array):

@@ -49,12 +49,18 @@ class Pinned(bytearray):
 
 
 class CopyInFlight:
-    def __init__(self, host):
-        self._host, self._sent = host, host.tobytes()
+    """A copy on another stream than the kernels' fills its `target` only when waited for."""
+
+    def __init__(self, host, stream, target=None):
+        self._host, self._sent, self.stream, self._target = host, host.tobytes(), stream, target
+        if target is not None:
+            target.view("u1")[...] = 0xA5
 
     def finish(self):
         if self._host.tobytes() != self._sent:
             raise EmulatorError("pinned memory changed before its copy was waited for")
+        if self._target is not None:
+            self._target[...] = self._host
 
 
 class MemoryPointer:

@@ -7,7 +7,7 @@ finished when `active` ends, so its inputs and results may then pass to any othe
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import cupy
@@ -148,6 +148,28 @@ class Runtime:
         wait: Callable[[], None] = stream.record().synchronize
         return wait
 
+    def start_write_aside(self, array: Any, pinned: np.ndarray) -> Callable[[], None]:
+        """Copy while kernels run. None may use `array` until the result has waited for it."""
+        array.set(pinned, stream=self._copy_stream)
+        wait: Callable[[], None] = self._copy_stream.record().synchronize
+        return wait
+
+    @cached_property
+    def _copy_stream(self) -> Any:
+        return cupy.cuda.Stream(non_blocking=True)
+
+    def mark(self) -> Callable[[], None]:
+        """The result waits for the work so far."""
+        wait: Callable[[], None] = cupy.cuda.get_current_stream().record().synchronize
+        return wait
+
+    def free_bytes(self) -> int:
+        kept_for_reuse = cupy.get_default_memory_pool().free_bytes()
+        return int(cupy.cuda.runtime.memGetInfo()[0] + kept_for_reuse)
+
+    def bus_id(self) -> str:
+        return str(cupy.cuda.Device(self.ordinal).pci_bus_id)
+
     def download(self, array: Any, record: np.dtype | None = None) -> np.ndarray:
         """Wait for the work so far, and copy `array` to the host."""
         host: np.ndarray = array.get()
@@ -183,6 +205,34 @@ class Runtime:
                 graph.launch(cupy.cuda.get_current_stream())
 
         return replay
+
+
+def nccl_id() -> Any:
+    """What the cards of one `CardSums` meet by, or None if NCCL is not installed."""
+    from cupy.cuda import nccl
+
+    return nccl.get_unique_id() if nccl.available else None
+
+
+class CardSums:
+    """NCCL's all-reduce between the current cards of several processes."""
+
+    def __init__(self, n_cards: int, meeting: Any, rank: int) -> None:
+        from cupy.cuda import nccl
+
+        self._communicator = nccl.NcclCommunicator(n_cards, meeting, rank)
+        self._int64_sum = nccl.NCCL_INT64, nccl.NCCL_SUM
+
+    def start(self, array: Any) -> Callable[[], bool]:
+        """Add up an int64 array in place. The result asks, without waiting, if that is done."""
+        stream, address = cupy.cuda.get_current_stream(), array.data.ptr
+        self._communicator.allReduce(address, address, array.size, *self._int64_sum, stream.ptr)
+        event = stream.record()
+        return lambda: bool(event.done)
+
+    def close(self) -> None:
+        """Also ends a sum that waits for a process that has died."""
+        self._communicator.abort()
 
 
 @cache
