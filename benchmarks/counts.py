@@ -101,7 +101,7 @@ def host_work(n_rounds: int) -> Iterator[Row]:
         patch.object(trainer, "_BATCH_SECONDS", 1e6),
     ):
         for metric in "logloss", "auc":
-            cost(1, metric)
+            cost(n_rounds, metric)
             *counts, micros = (cost(2 * n_rounds, metric) - cost(n_rounds, metric)) / n_rounds
             yield metric, *(f"{count:.2g}" for count in counts), f"{micros:.0f}"
 
@@ -161,7 +161,7 @@ def main() -> None:
     )
     args = parser.parse_args()
     install()
-    for table in traffic(args.rows), host_work(250), blocks(args.sizes), compiled():
+    for table in traffic(args.rows), host_work(50), blocks(args.sizes), compiled():
         for place, row in enumerate(table):
             print("|", " | ".join(map(str, row)), "|", flush=True)
             if place == 0:
