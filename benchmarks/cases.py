@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from benchmarks.tables import Table
 
 TREE_JOBS = ("constraints", "forest", "sampling", "dart", "refresh", "prune", "targets", "vector")
-TRAINING_JOBS = ("fit", "frame", "polars", "sparse", "watched", "cv", *TREE_JOBS)
+OBJECTIVE_JOBS = ("quantile", "tweedie", "ranking", "cox", "aft", "loss")
+TRAINING_JOBS = ("fit", "frame", "polars", "sparse", "watched", "cv", *OBJECTIVE_JOBS, *TREE_JOBS)
 PREDICTION_JOBS = ("predict", "row", "shap", "interactions")
 NEW_PROCESS_JOBS = ("start", "command")
 
@@ -62,10 +63,16 @@ FAMILIES = {
         Case("regression", _VALUES, 50, about="squared error"),
         Case("poisson", replace(_VALUES, counts=True), 50, objective="count:poisson"),
         Case("absolute", _VALUES, 50, objective="reg:absoluteerror"),
+        Case("quantile", _VALUES, 20, "quantile", "3 quantiles"),
+        Case("tweedie", _VALUES, 50, "tweedie"),
+        Case("ranking", _VALUES, 30, "ranking", "rank:ndcg, queries of 100"),
+        Case("cox", _VALUES, 30, "cox"),
+        Case("aft", _VALUES, 30, "aft"),
+        Case("loss", _MEDIUM, 50, "loss", "a loss written in Python, against a built-in one"),
         Case("multiclass", Table(100_000, 54, classes=7, flags=24), 20, about="24 columns of 0/1"),
         Case("classes", Table(20_000, 16, classes=26, integers=16), 20, about="small integers"),
         Case("missing", replace(_MEDIUM, missing=0.3), 50, about="30% missing"),
-        Case("sparse", Table(50_000, 500, flags=490), 50, "sparse", "CSR, 9% filled"),
+        Case("sparse", replace(_MEDIUM, rows=50_000), 20, "sparse", "spread over 28,000 columns"),
         Case("deep", _MEDIUM, 30, depth=12),
         Case("leafwise", _MEDIUM, 30, about="127 leaves, best first", leaves=127, depth=16),
         Case("subsample", _MEDIUM, 50, about="70% of rows and of columns", share=0.7),

@@ -1,4 +1,4 @@
-"""The jobs that time other ways in and out: Polars, sparse input, files and the command line."""
+"""The jobs that time other ways in and out: Polars, model files and the command line."""
 
 import pickle
 import subprocess
@@ -22,14 +22,6 @@ def polars(library: Library, data: Split) -> Job:
     import polars as pl
 
     return jobs.estimator_on(library, data, lambda x: pl.DataFrame(x.astype(float)))
-
-
-def sparse(library: Library, data: Split) -> Job:
-    from scipy.sparse import csr_matrix
-
-    return jobs.fit(
-        library, Split(csr_matrix(data.x), data.y, csr_matrix(data.x_test), data.y_test)
-    )
 
 
 def save(library: Library, data: Split) -> Job:
@@ -78,4 +70,4 @@ def command(library: Library, data: Split) -> Job:
     return Job(warm_up=run, run=run, loss=loss)
 
 
-JOBS = {job.__name__: job for job in (polars, sparse, save, load, command)}
+JOBS = {job.__name__: job for job in (polars, save, load, command)}

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from benchmarks.cases import TREE_JOBS, Case
+from benchmarks.cases import OBJECTIVE_JOBS, TREE_JOBS, Case
 from benchmarks.tables import Split
 
 BINS = 255  # the most that every library takes
@@ -74,6 +74,7 @@ class Library(ABC):
 _SHARED_WITH_XGBOOST = (
     *Library.jobs,
     *("polars", "sparse", "watched", "cv", "shap", "interactions", "save", "load", "command"),
+    *OBJECTIVE_JOBS,
     *TREE_JOBS,
 )
 
@@ -148,7 +149,7 @@ class Lightgbm(Library):
     objectives: ClassVar = {"count:poisson": "poisson", "reg:absoluteerror": "l1"}
 
     def speed_params(self) -> dict[str, Any]:
-        return {"use_quantized_grad": True}
+        return {"use_quantized_grad": self.case.share == 1}  # with sampling, it fails a check
 
     def params(self) -> dict[str, Any]:
         case = self.case
@@ -286,7 +287,7 @@ class Catboost(Library):
     """Its trees are symmetric, so its loss at equal depth is not comparable."""
 
     module_name = "catboost"
-    jobs = (*Library.jobs, "sparse", "watched")
+    jobs = (*Library.jobs, "watched")
     objectives: ClassVar = {"count:poisson": "Poisson", "reg:absoluteerror": "MAE"}
     grows_leafwise = samples = False
 

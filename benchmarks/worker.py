@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks import explanations, interfaces, jobs, tables, trees
+from benchmarks import explanations, interfaces, jobs, objectives, tables, trees
 from benchmarks.cases import Case
 from benchmarks.libraries import LIBRARIES
 
 SAMPLE_SECONDS = 0.02  # how often the parent reads this process's memory
 
-JOBS = jobs.JOBS | explanations.JOBS | interfaces.JOBS | trees.JOBS
+JOBS = jobs.JOBS | explanations.JOBS | interfaces.JOBS | objectives.JOBS | trees.JOBS
 
 
 @dataclass(frozen=True)
