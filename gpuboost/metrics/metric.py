@@ -63,7 +63,7 @@ class Scored:
     @cached_property
     def weight(self) -> float:
         if self.data.weight is None:
-            return float(self.data.features.n_rows)
+            return float(self.data.all_rows)
         return float(totals(self.backend, _WEIGHT, self.rows, 0.0, [range(1)])[0])
 
     @cached_property
@@ -108,7 +108,7 @@ class Scored:
         if not len(weights):
             return 0.0
         blank = Rows(self.backend.zeros((1, len(weights)), np.float32), self.rows.intercept)
-        rows = replace(blank, weight=weights, **columns)
+        rows = replace(blank, weight=weights, peers=self.data.peers, **columns)
         return float(totals(self.backend, formula, rows, 0.0, [range(1)])[0])
 
 

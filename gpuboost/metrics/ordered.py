@@ -29,7 +29,7 @@ class _Top:
         self.cut_off = int(request.option or _DEFAULT_CUT_OFF)
         self.slots = np.flatnonzero(self.groups.position < self.cut_off)
         self.query, self.rank = self.groups.query[self.slots], self.groups.position[self.slots]
-        self.share = self.groups.weight / math.fsum(self.groups.weight)
+        self.share = self.groups.weight / math.fsum(self.groups.all_weights)
         self._placed = [scored.backend.upload(a) for a in (self.slots, self.slots - self.rank)]
 
     def ranked(self, by_slot: Any) -> Any:
@@ -46,7 +46,8 @@ class _Top:
     def free_score(self) -> float:
         """What the queries with nothing relevant add."""
         is_empty = self.groups.sums(self.groups.label) == 0
-        return 0.0 if self.request.has_minus else math.fsum(self.share[is_empty])
+        shares = self.groups.peers.joined(self.share[is_empty])
+        return 0.0 if self.request.has_minus else math.fsum(shares)
 
     def linear(self, gain: np.ndarray, worth: np.ndarray, free: float) -> Callable[[], float]:
         upload = self.scored.backend.upload

@@ -29,7 +29,7 @@ class Scorer:
         self.backend, self.rows, self.size = backend, rows, len(names) * TOTAL_SIZE
         if names and not data.features.n_rows:
             raise XGBoostError("An evaluation set has no rows.")
-        if names and data.weight is not None and not data.weight.any():
+        if names and data.weight is not None and not data.peers.any(data.weight.any()):
             raise XGBoostError("Every weight of an evaluation set is zero.")
         params = Params(objective=params) if isinstance(params, str) else params
         scored = Scored(backend, params, data, rows, n_classes)
@@ -43,6 +43,7 @@ class Scorer:
 
     def read(self, log: np.ndarray) -> np.ndarray:
         """The (rounds, metrics) scores, from each round's buckets."""
+        log = self.rows.peers.sum(log)
         sums = total_of(log.reshape(len(log), len(self._metrics), TOTAL_SIZE))
         for place, metric in enumerate(self._metrics):
             sums[:, place] = (

@@ -163,7 +163,8 @@ def _is_positive(cell: Cell) -> F64:
 
 def count_boost(setup: Setup) -> np.ndarray:
     """1 for whole counts. Smaller amounts are counted in units of their mean positive value."""
-    if setup.data.label is not None and not ((setup.data.label > 0) & (setup.data.label < 1)).any():
+    label = setup.data.label
+    if label is not None and not setup.data.peers.any(((label > 0) & (label < 1)).any()):
         return np.ones(1)
     amount, events = setup.total(_label), setup.total(_is_positive)
     typical = np.divide(amount, events, out=np.ones_like(amount), where=amount > 0)

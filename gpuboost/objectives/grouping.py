@@ -27,6 +27,7 @@ class Grouping:
     """
 
     def __init__(self, data: Dataset, user: str) -> None:
+        self.peers = data.peers
         self._row_label = require_one_column(data, user)
         query = np.zeros(len(self._row_label), np.intp) if data.query is None else data.query
         self.members = np.argsort(query, kind="stable")
@@ -42,6 +43,11 @@ class Grouping:
                     f"{user} weighs whole queries, but the weight of row {differs.argmax()} "
                     "differs from others in its query. Give one weight for each query."
                 )
+
+    @cached_property
+    def all_weights(self) -> np.ndarray:
+        """Of the queries of every worker, in no fixed order."""
+        return self.peers.joined(self.weight)
 
     def sums(self, by_slot: np.ndarray) -> np.ndarray:
         return np.bincount(self.query, by_slot)

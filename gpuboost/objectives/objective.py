@@ -53,7 +53,7 @@ class Setup:
     @cached_property
     def weight(self) -> np.ndarray:
         if self.data.weight is None and self.params.scale_pos_weight == 1:
-            return np.full(self.rows.scores.shape[0], float(self.data.features.n_rows))
+            return np.full(self.rows.scores.shape[0], float(self.data.all_rows))
         return self.total(_one)
 
     def mean(self, term: Term, margins: Any = 0.0, **settings: Any) -> np.ndarray:
@@ -138,6 +138,7 @@ class Objective:
                     backend.total(
                         weighted(self.tracked), rows, pos_weight, range(k, k + 1), buckets[k]
                     )
+                rows.peers.add_up(backend, buckets)
                 backend.average(buckets, rows.settings)
             backend.gradients(self.gradient, rows, pos_weight, gradients, statistics)
 

@@ -1,5 +1,6 @@
 """LambdaMART: gradients from the pairs of documents within each query."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -58,11 +59,13 @@ class _PairSums:
         self.backend, self.params, self.clock = backend, params, clock
         groups = Grouping(data, params.objective)
         self.ranker = Ranker(backend, groups, rows)
-        largest, count = self.ranker.queries.largest, pairs_per_sample(params)
+        largest = data.peers.combine(self.ranker.queries.largest, max)
+        count = pairs_per_sample(params)
         top = min(cut_off(params) or 0, largest)
         tracked = min(top or _DEFAULT_TOP, largest) if params.lambdarank_unbiased else 0
         is_normalised = params.lambdarank_normalization
-        weight = groups.weight / groups.weight.mean() / (count if is_normalised and not top else 1)
+        mean_weight = math.fsum(groups.all_weights) / len(groups.all_weights)
+        weight = groups.weight / mean_weight / (count if is_normalised and not top else 1)
         arrays = {
             "gain": _gains(params, groups),
             "weight": weight,
@@ -72,6 +75,7 @@ class _PairSums:
             arrays["discount"] = discounts(largest)
         if not top:
             arrays |= _partners(groups)
+            arrays["row_ids"] = data.peers.numbers(groups.members).astype(np.int32)
         room = 62 - pairs.PAIR_BITS - (largest * (top or count)).bit_length()
         self.queries = replace(
             self.ranker.queries,

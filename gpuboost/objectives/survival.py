@@ -213,7 +213,7 @@ def aft(distribution: str) -> Aft:
         return derivatives(cell)[0]
 
     def intercept(setup: Setup) -> np.ndarray:
-        bounds = check_bounds(setup.data, "survival:aft")
+        bounds = setup.data.peers.joined(check_bounds(setup.data, "survival:aft").T).T
         known = bounds[(bounds > 0) & (bounds < np.inf)]
         middle = log(np.median(known, keepdims=True) if len(known) else np.ones(1))
         if not (bounds[0] > 0).any() or not (bounds[1] < np.inf).any():
