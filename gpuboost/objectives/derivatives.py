@@ -1,7 +1,7 @@
 """The gradient and hessian of each loss that reads one row at a time.
 
-Where the true hessian vanishes far from the label, Newton's step explodes, so these give an
-upper bound on it instead. Where it depends on the labels' unit, both derivatives are multiplied
+Where the true hessian vanishes far from the label, Newton's step explodes, so these give a
+larger one instead. Where it depends on the labels' unit, both derivatives are multiplied
 by one number, so that a typical row weighs about 1 against `lambda` and `min_child_weight`.
 """
 
@@ -16,7 +16,7 @@ from gpuboost.objectives.objective import LEAST_HESSIAN, Setup
 
 _LEAST_SIZE = 1e-100  # of a typical residual, which is a divisor
 _QUANTILE_SMOOTHING = 0.04  # the share of a typical residual over which the kink is rounded
-_LEAST_QUANTILE_CURVATURE = 3e-4
+_QUANTILE_REACH = 0.25  # and over which its curvature is spread
 _LEAST_LOG_RATIO = 1 / 64  # a prediction + 1 counts as at least this share of its label + 1
 
 
@@ -97,11 +97,15 @@ def absolute_slope(cell: Cell) -> F64:
 
 
 def quantile_error(cell: Cell) -> tuple[F64, F64]:
-    size = _typical_residual(cell)
-    x = _residual(cell) / (_QUANTILE_SMOOTHING * size)
-    step = tanh(x)
-    curvature = larger(np.where(x == 0.0, 1.0, step / x), _LEAST_QUANTILE_CURVATURE)
-    return 0.5 * size * (step + 1.0 - 2.0 * cell.setting), curvature * (0.5 / _QUANTILE_SMOOTHING)
+    """A parabola above the loss would take several times the rounds, so this one is flatter.
+
+    Its curvature follows the geometric mean of the two slopes, but no row asks for a step of
+    more than twice its distance.
+    """
+    size, residual, level = _typical_residual(cell), _residual(cell), cell.setting
+    slope = 0.5 * (tanh(residual / (_QUANTILE_SMOOTHING * size)) + 1.0) - level
+    steepness = larger(np.sqrt(level * (1.0 - level)), 0.5 * np.abs(slope))
+    return size * slope, steepness * _reweighted(cell, _QUANTILE_REACH * size, size)[1]
 
 
 def level_weight(residual: F64, level: F64) -> F64:

@@ -118,6 +118,10 @@ def test_smoothed_losses(objective):
     }[objective]
     grad, hess = derivatives(params, values, fields, margin)
     assert_close(grad, differences(lambda m: weight * surrogate(m - label), margin)[0])
+    if objective == "reg:quantileerror":
+        # No row steps beyond twice its distance, as rounded at the kink.
+        assert (np.abs(grad) <= 2.0001 * hess * np.hypot(margin - label, size / 4)).all()
+        return
     # The parabola lies above the surrogate, however far a leaf moves.
     for move in (-5, -0.5, -0.02, 0.02, 0.5, 5):
         rise = weight * (surrogate(margin + move - label) - surrogate(margin - label))

@@ -74,6 +74,16 @@ def test_learns_within_monotone_constraints_and_resumes(objective):
     assert resumed.save_raw() == booster.save_raw()
 
 
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_features_of_different_groups_never_share_a_tree(objective):
+    params, values, fields = problem(objective, 200)
+    values[:, 1] += values[:, 0]
+    params |= {"interaction_constraints": [[0], [1, 2]], "max_depth": 3, "colsample_bynode": 0.7}
+    splits = train(params, values, fields)[0].trees_to_dataframe().query("Feature != 'Leaf'")
+    used = splits.groupby("Tree")["Feature"].agg(set)
+    assert len(used) and all(each == {"f0"} or "f0" not in each for each in used)
+
+
 def explained(objective, scale, offset=0.0):
     params, values, fields = problem(objective, weighted=False)
     params["max_depth"] = 2
@@ -105,6 +115,18 @@ def test_learns_in_any_unit(objective, scale):
 @pytest.mark.parametrize("objective", ADDITIVE)
 def test_learns_far_from_zero(objective, scale, offset):
     assert explained(objective, scale, offset) > 0.9
+
+
+@pytest.mark.parametrize(("levels", "rounds"), [(LEVELS, 30), ([0.01, 0.99], 100)])
+def test_quantiles_are_learnt_in_few_rounds(levels, rounds):
+    rng = np.random.default_rng(0)
+    values = rng.integers(4, size=(1000, 1))
+    label = 3.0 ** values[:, 0] * (4 + rng.normal(size=1000))
+    params = {"objective": "reg:quantileerror", "quantile_alpha": levels, "device": "reference"}
+    found = train(params, values, {"label": label}, rounds)[1]["quantile"][-1]
+    best = np.array([np.quantile(label[values[:, 0] == k], levels) for k in range(4)])
+    excess = label[:, None] - best[values[:, 0]]
+    assert found < 1.05 * np.maximum(excess * levels, excess * levels - excess).mean()
 
 
 def test_quantiles_never_cross():
