@@ -2,7 +2,8 @@
 
 A row's Newton step is trusted if the slope where it lands has not swung far the other way.
 Squared and logistic losses always pass, so they train as the built-in ones do. Any other row
-steps by at most its `reach`: the typical distance over which a row's slope halves.
+steps about as far as its `reach`: the distance over which its slope halves, or the typical
+such distance if that is longer.
 """
 
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,7 @@ from gpuboost.params import Params
 _MOST_UNTRUSTED = 0.01  # with a larger share of the rows at the start, no Newton step is trusted
 _SEARCH_FACTORS = (16.0, 4.0, 2.0, 2.0**0.5)  # they find a distance within 2⁸ of the unit
 _MOST_UNIT_SEARCHES = 8
+_STRIDE = 1.5  # in reaches: a parabola's minimum lies at 2, and a kink at 1
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ class _Terms:
     def log_reach(self, cell: Cell) -> F64:
         """The logarithm of the row's distance in units, by bisection."""
         grad = self.slope(cell)
-        step, found = np.where(grad > 0.0, -cell.unit, cell.unit), 0.0
+        step = np.where(grad > 0.0, -cell.unit, cell.unit)
+        found: F64 = 0.0
         for factor in _SEARCH_FACTORS:
             is_short = self.slope(cell, step) * grad > 0.5 * grad * grad
             step = step * np.where(is_short, factor, 1.0 / factor)
@@ -67,8 +70,9 @@ class _Terms:
     def careful(self, cell: Cell) -> tuple[F64, F64]:
         """Scaled up, if need be, so that a row of the first round's mean slope weighs 1."""
         grad, hess = self.loss.derivatives(cell.label, cell.margin)
-        reach = cell.unit * exp(cell.mean)
-        factor = larger(reach / cell.setting, 1.0)
+        unit = _STRIDE * cell.unit
+        factor = larger(unit * exp(cell.mean) / cell.setting, 1.0)
+        reach = unit * exp(larger(cell.mean, self.log_reach(cell)))
         return grad * factor, larger(hess, np.abs(grad) / reach) * factor
 
     def intercept(self, setup: Setup) -> np.ndarray:

@@ -65,8 +65,8 @@ def test_a_poor_hessian_does_not_derail_training(hessian, scale, offset):
     }[hessian]
     params, values, fields = problem("reg:squarederror")
     fields["label"] = fields["label"] * scale + offset
-    booster, _ = train(params | {"objective": loss, "max_depth": 2}, values, fields, 40)
-    assert np.mean(((booster.predict(values) - offset) / scale - values[:, 0]) ** 2) < 0.15
+    booster, _ = train(params | {"objective": loss, "max_depth": 2}, values, fields, 12)
+    assert np.mean(((booster.predict(values) - offset) / scale - values[:, 0]) ** 2) < 0.1
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
