@@ -120,7 +120,6 @@ def sparse(library: Library, data: Split) -> Job:
 
 
 JOBS = {
-    "absolute": _training(_plain, lambda y, m: np.abs(y - m).mean(), objective="reg:absoluteerror"),
     "quantile": _training(_plain, _pinball, objective="reg:quantileerror", quantile_alpha=_LEVELS),
     "tweedie": _training(_amounts, _tweedie_deviance, objective="reg:tweedie"),
     "ranking": _training(_queries, _discordance, objective="rank:ndcg"),
