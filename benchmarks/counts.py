@@ -76,28 +76,28 @@ def traffic(n_rows: int) -> Iterator[Row]:
 
 
 def host_work(n_rounds: int) -> Iterator[Row]:
-    """Rounds that the emulator replays are left out of the time, and come in whole batches."""
+    """The time leaves out the emulated kernels. Rounds come in whole batches, as on a card."""
     from gpuboost.growing import trainer
-    from tests.emulator.cuda import Graph
+    from tests.emulator.kernels import RawKernel
 
     yield "Metric", "Graphs", "Launches", "Array calls", "Waits", "Allocations", "Python, µs"
-    replay, replaying = Graph.launch, [0.0]
+    emulate, emulating = RawKernel._run, [0.0]
 
     def timed(*args: Any) -> None:
         began = time.process_time()
-        replay(*args)
-        replaying[0] += time.process_time() - began
+        emulate(*args)
+        emulating[0] += time.process_time() - began
 
     def cost(rounds: int, metric: str) -> np.ndarray:
-        began, replaying[0] = time.process_time(), 0.0
+        began, emulating[0] = time.process_time(), 0.0
         with card.counting() as c:
             _train(200, 1, rounds, metric=metric, early_stopping_rounds=10 * n_rounds)
-        seconds = time.process_time() - began - replaying[0]
+        seconds = time.process_time() - began - emulating[0]
         counts = c.graph_launches, c.launches, c.array_operations, c.synchronisations, c.allocations
         return np.array([*counts, 1e6 * seconds])
 
     with (
-        patch.object(Graph, "launch", timed),
+        patch.object(RawKernel, "_run", timed),
         patch.object(trainer, "_BATCH_SECONDS", 1e6),
     ):
         for metric in "logloss", "auc":
