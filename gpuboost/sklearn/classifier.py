@@ -23,7 +23,7 @@ _FROM_MARGINS = ("multi:softmax", "binary:logitraw")
 
 
 def _saved_classes(booster: Booster) -> np.ndarray:
-    return labels.from_json(booster.model.metadata.get("classes"), booster.params.num_class or 2)
+    return labels.from_metadata(booster.model.metadata, booster.params.num_class or 2)
 
 
 class XGBClassifier(ClassifierMixin, XGBModel):
@@ -86,7 +86,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
             encoded[0] = replace(encoded[0], weight=weight)
 
         def finish(booster: Booster) -> Booster:
-            metadata = {**booster.model.metadata, "classes": labels.to_json(classes)}
+            metadata = {**booster.model.metadata, **labels.to_metadata(classes)}
             booster.model = replace(booster.model, metadata=metadata)
             self.classes_ = classes
             return booster

@@ -93,7 +93,25 @@ def to_json(classes: np.ndarray) -> list[Any]:
     """Numbers, booleans and text stay as they are; other labels are saved as their text."""
     if classes.dtype.kind in "biuf":
         return classes.tolist()
+    if classes.dtype.kind == "S":
+        return [label.decode("latin-1") for label in classes.tolist()]
     return [str(label) for label in classes]
+
+
+def to_metadata(classes: np.ndarray) -> dict[str, Any]:
+    """Bytes and dates also record their type, by which they are read back."""
+    kind = {"S": "bytes", "M": "datetime64"}.get(classes.dtype.kind)
+    return {"classes": to_json(classes)} | ({"class_type": kind} if kind else {})
+
+
+def from_metadata(metadata: Mapping[str, Any], n_classes: int) -> np.ndarray:
+    classes, kind = from_json(metadata.get("classes"), n_classes), metadata.get("class_type")
+    try:
+        if kind == "bytes":
+            return np.array([label.encode("latin-1") for label in classes])
+        return np.array(classes.tolist(), "datetime64") if kind == "datetime64" else classes
+    except (AttributeError, ValueError):
+        raise XGBoostError(f"The model file's class labels are not of the type {kind}.") from None
 
 
 def from_json(labels: Any, n_classes: int) -> np.ndarray:
