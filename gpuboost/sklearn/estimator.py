@@ -12,7 +12,7 @@ from gpuboost.booster.predicting import IterationRange
 from gpuboost.callback import TrainingCallback
 from gpuboost.data.dmatrix import DMatrix
 from gpuboost.data.schema import Schema
-from gpuboost.errors import XGBoostError
+from gpuboost.errors import XGBoostError, releasing_memory
 from gpuboost.formulas.loss import Loss
 from gpuboost.params.table import SPECS
 from gpuboost.sklearn.fitted import Fitted
@@ -110,6 +110,7 @@ class XGBModel(Fitted):
         overrides = feature_weights, eval_metric, early_stopping_rounds, callbacks
         return self._fit(rows, held_out, verbose, xgb_model, *overrides)
 
+    @releasing_memory()
     def _fit(
         self,
         rows: Rows,

@@ -10,7 +10,7 @@ from gpuboost.booster import Booster
 from gpuboost.booster.session import Metric, Objective, require_dmatrix
 from gpuboost.callback import EvalsLog, TrainingCallback
 from gpuboost.data.dmatrix import DMatrix
-from gpuboost.errors import XGBoostError
+from gpuboost.errors import XGBoostError, releasing_memory
 from gpuboost.params import Params, ParamsLike, canonical_values
 from gpuboost.training.job import Job, read_job
 from gpuboost.training.loop import run_rounds
@@ -151,6 +151,7 @@ def _fold(job: Job, dtrain: DMatrix, dtest: DMatrix, fpreproc: Preprocess | None
     return fold
 
 
+@releasing_memory()
 def cv(
     params: ParamsLike,
     dtrain: DMatrix,
