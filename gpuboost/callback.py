@@ -34,16 +34,33 @@ class EvalsLog(dict[str, dict[str, list[Any]]]):
         # Whether higher is better, by metric; None where a custom metric does not say.
         self.maximises: Callable[[str], bool | None] = lambda metric: None
 
+    def watched(self, data_name: str | None, metric_name: str | None) -> tuple[str, str]:
+        """The set and metric named, or else the last held-out set and the last metric."""
+        if not self:
+            raise XGBoostError(
+                "Early stopping needs an evaluation set, in evals, eval_set or "
+                "validation_fraction, and a metric."
+            )
+        held_out = (name for name in reversed(self) if not self.is_training_data(name))
+        data = data_name or next(held_out, list(self)[-1])
+        if data not in self:
+            raise XGBoostError(f"No evaluation set is named {data!r}. They are {list(self)}.")
+        metrics = list(self[data])
+        metric = metric_name or metrics[-1]
+        if metric not in metrics:
+            raise XGBoostError(f"No metric is named {metric!r}. They are {metrics}.")
+        return data, metric
+
     def __reduce__(self) -> tuple[Any, ...]:
         # A callback that keeps the log can be pickled, without the data behind these functions.
         return dict, (dict(self),)
 
 
-def _mean(entry: Any) -> float:
+def mean_of(entry: Any) -> float:
     return entry[0] if isinstance(entry, tuple) else entry
 
 
-def _positive(value: Any, what: str) -> int:
+def positive(value: Any, what: str) -> int:
     if isinstance(value, str) or not (value >= 1 and float(value).is_integer()):
         raise XGBoostError(f"{what} must be a positive integer, not {value!r}.")
     return int(value)
@@ -72,6 +89,12 @@ class TrainingCallback:
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
         """Return True to stop."""
         return False
+
+    def on_success(self, model: Any) -> None:
+        """Sees the model that training returns, after every callback's `after_training`."""
+
+    def on_failure(self, error: BaseException) -> None:
+        """Sees what ended training early, Ctrl-C included, before it is raised."""
 
     def rounds_ahead(self, epoch: int) -> int:
         """How many rounds, from `epoch` on, may be trained before the hooks hear of them.
@@ -137,7 +160,7 @@ class EarlyStopping(TrainingCallback):
             raise XGBoostError(f"min_delta must be 0 or more, not {min_delta!r}.")
         if save_best is not None and not save_best:
             warn("save_best=False has no effect: early stopping keeps the best rounds only.")
-        self.rounds = _positive(rounds, "The patience of early stopping")
+        self.rounds = positive(rounds, "The patience of early stopping")
         self.metric_name = metric_name
         self.data = data_name
         self.maximize = maximize
@@ -159,25 +182,13 @@ class EarlyStopping(TrainingCallback):
     def rounds_ahead(self, epoch: int) -> int:
         return self.rounds - self.current_rounds
 
-    def _choose(self, log: EvalsLog) -> tuple[str, str]:
-        if not log:
-            raise XGBoostError(
-                "Early stopping needs an evaluation set, in evals or eval_set, and a metric."
-            )
-        held_out = (name for name in reversed(log) if not log.is_training_data(name))
-        data = self.data or next(held_out, list(log)[-1])
-        if data not in log:
-            raise XGBoostError(f"No evaluation set is named {data!r}. They are {list(log)}.")
-        metrics = list(log[data])
-        metric = self.metric_name or metrics[-1]
-        if metric not in metrics:
-            raise XGBoostError(f"No metric is named {metric!r}. They are {metrics}.")
-        self._direction = log.maximises(metric) if self.maximize is None else self.maximize
-        return data, metric
-
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
-        data, metric = self._watched = self._watched or self._choose(evals_log)
-        score = _mean(evals_log[data][metric][-1])
+        if self._watched is None:
+            self._watched = evals_log.watched(self.data, self.metric_name)
+            given = self.maximize
+            self._direction = evals_log.maximises(self._watched[1]) if given is None else given
+        data, metric = self._watched
+        score = mean_of(evals_log[data][metric][-1])
         if self._improves(score):
             self._best, self.current_rounds = (epoch, score), 0
             model.set_attr(best_iteration=self.starting_round + epoch, best_score=score)
@@ -224,7 +235,7 @@ class EvaluationMonitor(TrainingCallback):
         logger: Callable[[str], Any] | None = None,
     ) -> None:
         self.printer_rank = rank
-        self.period = _positive(period, "The period of the log")
+        self.period = positive(period, "The period of the log")
         self.show_stdv = show_stdv
         self.logger = logger
         self._unprinted: tuple[int, EvalsLog] | None = None
@@ -254,7 +265,7 @@ class EvaluationMonitor(TrainingCallback):
         line = f"[{epoch}]"
         for data, metrics in log.items():
             for metric, scores in metrics.items():
-                line += f"\t{data}-{metric}:{_mean(scores[-1]):.5f}"
+                line += f"\t{data}-{metric}:{mean_of(scores[-1]):.5f}"
                 if self.show_stdv and isinstance(scores[-1], tuple):
                     line += f"+{scores[-1][1]:.5f}"
         if self.logger is None:
@@ -274,7 +285,7 @@ class TrainingCheckPoint(TrainingCallback):
         self.directory = directory
         self.name = name
         self.as_pickle = as_pickle
-        self.interval = _positive(interval, "The interval between checkpoints")
+        self.interval = positive(interval, "The interval between checkpoints")
 
     def before_training(self, model: Any) -> Any:
         if not hasattr(model, "save_model"):

@@ -1,6 +1,6 @@
 """Cross-validation: one model for each fold, trained in step."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,10 +10,11 @@ from gpuboost.booster import Booster
 from gpuboost.booster.session import Metric, Objective, require_dmatrix
 from gpuboost.callback import EvalsLog, TrainingCallback
 from gpuboost.data.dmatrix import DMatrix
-from gpuboost.errors import XGBoostError, releasing_memory
+from gpuboost.errors import releasing_memory
 from gpuboost.params import Params, ParamsLike, canonical_values
 from gpuboost.training.job import Job, read_job
 from gpuboost.training.loop import run_rounds
+from gpuboost.training.splits import draw_folds, placed_for_folds
 from gpuboost.training.task import Scores, Task
 
 Preprocess = Callable[[DMatrix, DMatrix, dict[str, Any]], tuple[DMatrix, DMatrix, ParamsLike]]
@@ -106,49 +107,28 @@ class Folds:
         ]
 
 
-def _splits(
-    dtrain: DMatrix, nfold: int, stratified: bool, folds: Any, seed: int, shuffle: bool
-) -> Iterable[tuple[Any, Any]]:
-    """Training and test rows. The test rows are those that XGBoost draws from the same seed."""
-    rows, query = np.arange(dtrain.num_row()), dtrain.dataset().query
-    if folds is None and query is not None:
-        return _splits_of_queries(query, nfold, stratified, seed, shuffle)
-    if folds is None and not 2 <= nfold <= len(rows):
-        raise XGBoostError(f"nfold must be from 2 to the number of rows, {len(rows)}, not {nfold}.")
-    if folds is None and stratified:
-        from sklearn.model_selection import StratifiedKFold
-
-        folds = StratifiedKFold(nfold, shuffle=shuffle, random_state=seed if shuffle else None)
-    if folds is None:
-        order = np.random.RandomState(seed).permutation(rows) if shuffle else rows
-        return ((np.delete(rows, test), np.sort(test)) for test in np.array_split(order, nfold))
-    if not hasattr(folds, "split"):
-        return folds
-    return folds.split(rows, dtrain.get_label(), *([] if query is None else [query]))
-
-
-def _splits_of_queries(
-    query: np.ndarray, nfold: int, stratified: bool, seed: int, shuffle: bool
-) -> Iterable[tuple[Any, Any]]:
-    """A query stays whole."""
-    count = int(query.max()) + 1
-    if stratified or not 2 <= nfold <= count:
-        raise XGBoostError(
-            f"Folds of whole queries cannot be stratified, and nfold must be from 2 to {count}."
-        )
-    order = np.random.RandomState(seed).permutation(count) if shuffle else np.arange(count)
-    masks = (np.isin(query, test) for test in np.array_split(order, nfold))
-    return ((np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in masks)
-
-
-def _fold(job: Job, dtrain: DMatrix, dtest: DMatrix, fpreproc: Preprocess | None) -> CVPack:
+def open_fold(
+    job: Job,
+    dtrain: DMatrix,
+    dtest: DMatrix,
+    fpreproc: Preprocess | None = None,
+    scored: Sequence[str] = ("train", "test"),
+) -> CVPack:
     params = job.params
     if fpreproc is not None:
         dtrain, dtest, changed = fpreproc(dtrain, dtest, dict(params))
         params = canonical_values(changed)
-    fold = CVPack(Booster(params), Task(job, dtrain, {"train": dtrain, "test": dtest}))
+    sets = {"train": dtrain, "test": dtest}
+    fold = CVPack(Booster(params), Task(job, dtrain, {name: sets[name] for name in scored}))
     fold.task.open(fold.bst)
     return fold
+
+
+def train_in_step(job: Job, packs: Sequence[CVPack]) -> tuple[Folds, EvalsLog]:
+    log = EvalsLog()
+    log.maximises = packs[0].task.maximises
+    log.is_training_data = "train".__eq__
+    return run_rounds(job, Folds(packs), Folds.advance, log), log
 
 
 @releasing_memory()
@@ -172,6 +152,7 @@ def cv(
     callbacks: Sequence[TrainingCallback] | None = None,
     shuffle: bool = True,
     custom_metric: Metric | None = None,
+    time_budget: float | None = None,
 ) -> Any:
     """Cross-validate. Arguments that `train` also has mean the same here.
 
@@ -201,20 +182,20 @@ def cv(
         early_stopping_rounds=early_stopping_rounds,
         maximize=maximize,
         show_stdv=show_stdv,
+        time_budget=time_budget,
     )
     if metrics:
         job = replace(job, params={**job.params, **canonical_values({"eval_metric": metrics})})
-    splits = _splits(require_dmatrix(dtrain, "dtrain"), nfold, stratified, folds, seed, shuffle)
+    splits = draw_folds(require_dmatrix(dtrain, "dtrain"), nfold, stratified, folds, seed, shuffle)
+    # Users' functions get arrays where they left the data, so it moves only if there are none.
+    if not (fpreproc or job.objective or job.metric):
+        dtrain = placed_for_folds(dtrain, job.params, job.n_rounds, len(splits), len(splits))
     packs = [
-        _fold(job, dtrain.slice(ins, True), dtrain.slice(outs, True), fpreproc)
+        open_fold(job, dtrain.slice(ins, True), dtrain.slice(outs, True), fpreproc)
         for ins, outs in splits
     ]
-    if not packs:
-        raise XGBoostError("folds is empty.")
-    log = EvalsLog()
-    log.maximises = packs[0].task.maximises
-    log.is_training_data = "train".__eq__
-    kept = run_rounds(job, Folds(packs), Folds.advance, log).num_boosted_rounds()
+    trained, log = train_in_step(job, packs)
+    kept = trained.num_boosted_rounds()
     columns = {
         f"{data}-{metric}-{statistic}": [entry[place] for entry in entries[:kept]]
         for data, scores in log.items()

@@ -9,6 +9,7 @@ from gpuboost.callback import EarlyStopping, EvaluationMonitor, TrainingCallback
 from gpuboost.errors import XGBoostError
 from gpuboost.formulas.loss import Loss
 from gpuboost.params import ParamsLike, canonical_values, to_pairs
+from gpuboost.training.budget import TimeBudget
 
 _DEFAULT_ROUNDS = 10
 
@@ -40,6 +41,7 @@ def read_job(
     early_stopping_rounds: int | None,
     maximize: bool | None,
     show_stdv: bool = False,
+    time_budget: float | None = None,
 ) -> Job:
     pairs = to_pairs([("num_boost_round", num_boost_round)])
     if isinstance(obj, Loss):
@@ -62,5 +64,8 @@ def read_job(
         hooks.append(EvaluationMonitor(period=verbose_eval, show_stdv=show_stdv))
     if early_stopping_rounds:
         hooks.append(EarlyStopping(early_stopping_rounds, maximize=maximize))
+    if time_budget is not None:
+        stops_early = any(isinstance(hook, EarlyStopping) for hook in hooks)
+        hooks.append(TimeBudget(time_budget, keeps_best=not stops_early, maximize=maximize))
     metric = _only_one(custom_metric, feval, "custom_metric and feval")
     return Job(values, n_rounds, obj, metric, hooks)

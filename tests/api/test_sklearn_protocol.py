@@ -34,6 +34,8 @@ def exceptions(estimator):
             "Its 15 rows have splits of equal gain, and rounding 3 × gradient to float32 picks "
             "another of them. The next test checks weights that need no rounding."
         )
+    if weights in listed:
+        listed[weights.replace("dense", "sparse")] = listed[weights]
     return listed
 
 
