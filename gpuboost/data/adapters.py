@@ -42,6 +42,7 @@ _TYPE_SPELLINGS = {name: name for name in ("float", "int", "i", "q", "c")} | {
 }
 # Text with this many distinct values, nearly all of them numbers, is unlikely to be categories.
 _MANY_NUMBERS = 100
+_CELLS_AT_ONCE = 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,11 +281,21 @@ def _assemble(
         if not narrow and matrix.dtype == np.float32:
             matrix = matrix.astype(np.float64)
         if matrix is source.matrix and source.borrowed and (copy or ready):
-            matrix = matrix.copy(order="K")
+            matrix = _copied(matrix)
     xp = arrays.namespace(matrix)
     for feature, values in ready.items():
         matrix[:, feature] = xp.asarray(values)
     return matrix
+
+
+def _copied(matrix: Any) -> Any:
+    """On the host in pieces, since Ctrl-C waits for each call of NumPy."""
+    if not isinstance(matrix, np.ndarray):
+        return matrix.copy(order="K")
+    twin, step = np.empty_like(matrix), max(_CELLS_AT_ONCE // matrix.shape[1], 1)
+    for first in range(0, len(matrix), step):
+        twin[first : first + step] = matrix[first : first + step]
+    return twin
 
 
 def _assemble_sparse(
