@@ -13,6 +13,7 @@ from gpuboost.cli.table_file import FileColumn
 from gpuboost.data.adapters import to_matrix
 from gpuboost.data.columns import canonical
 from gpuboost.errors import XGBoostError
+from gpuboost.training.splits import hold_out
 
 MOST_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 20  # more whole numbers than this are taken for a quantity
@@ -94,10 +95,4 @@ def choose_held_out(target: Target, share: float, seed: int) -> np.ndarray:
     """A mask of random rows. Each class gives the same share, and keeps a row for training."""
     n_rows = len(target.label)
     strata = target.label.astype(np.intp) if target.classes else np.zeros(n_rows, np.intp)
-    shuffled = np.random.default_rng(seed % 2**64).permutation(n_rows)
-    order = shuffled[np.argsort(strata[shuffled], kind="stable")]
-    sizes = np.bincount(strata)
-    place_in_stratum = np.arange(n_rows) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    held = np.empty(n_rows, np.bool_)
-    held[order] = place_in_stratum < np.repeat((sizes * share).astype(np.intp), sizes)
-    return held
+    return hold_out(strata, share, seed)

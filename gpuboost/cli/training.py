@@ -63,23 +63,33 @@ class _Bar(TrainingCallback):
         return False
 
 
-def run(request: Request) -> None:
+def prepare(
+    request: Request, rounds_without_holdout: int = ROUNDS_WITHOUT_HOLDOUT
+) -> tuple[Target, dict[str, Reading], np.ndarray, dict[str, Any]]:
+    """Read and describe the file. Also returns the held-out rows, and the parameters."""
     params = {"eta": DEFAULT_ETA, **canonical_values(request.params)}
     if request.model is not None:
         check_destination(request.model, [request.file])
     target, features = _read(request, _task(request.task, params.get("objective")))
     params |= _objective(target, params)
     held = choose_held_out(target, request.holdout, params.get("seed", 0))
-    n_rounds = params.pop("n_estimators", MOST_ROUNDS if held.any() else ROUNDS_WITHOUT_HOLDOUT)
+    n_rounds = params.setdefault(
+        "n_estimators", MOST_ROUNDS if held.any() else rounds_without_holdout
+    )
     work = len(held) * len(features) * n_rounds
     device = params.get("device", "auto")
     if device != "auto" or params.get("tree_method") != "exact":
         params["device"] = choose_backend(device, params.get("nthread", 0), work=work).name
     _describe(target, features, held, params)
+    return target, features, held, params
 
-    sets = {"training": _matrix(features, target, ~held)}
+
+def run(request: Request) -> None:
+    target, features, held, params = prepare(request)
+    n_rounds = params.pop("n_estimators")
+    sets = {"training": matrix(features, target, ~held)}
     if held.any():
-        sets["held out"] = _matrix(features, target, held)
+        sets["held out"] = matrix(features, target, held)
     started = time.perf_counter()
     try:
         with terminal.progress() as progress:
@@ -97,13 +107,13 @@ def run(request: Request) -> None:
             terminal.note(
                 f"Interrupted after {terminal.count(partial.num_boosted_rounds(), 'round')}."
             )
-            _save(partial, request, target, features)
+            save(partial, request, target, features)
         raise
     seconds = time.perf_counter() - started
     kept = terminal.count(booster.num_boosted_rounds(), "round")
     terminal.say("Trained", f"{kept} kept of at most {n_rounds:,}, in {seconds:.1f} s")
-    _save(booster, request, target, features)
-    _report(booster, target, sets)
+    save(booster, request, target, features)
+    report(booster, target, sets)
 
 
 def _task(task: Task | None, objective: str | None) -> Task | None:
@@ -152,7 +162,7 @@ def _objective(target: Target, params: dict[str, Any]) -> dict[str, Any]:
     return {"objective": objective, "num_class": n_classes if is_multi else 0}
 
 
-def _matrix(features: dict[str, Reading], target: Target, rows: np.ndarray) -> DMatrix:
+def matrix(features: dict[str, Reading], target: Target, rows: np.ndarray) -> DMatrix:
     return DMatrix._borrowing(
         {name: reading.values[rows] for name, reading in features.items()},
         target.label[rows],
@@ -178,7 +188,7 @@ def _describe(
     terminal.say("Device", params.get("device", "cpu"))
 
 
-def _save(booster: Booster, request: Request, target: Target, features: dict[str, Reading]) -> None:
+def save(booster: Booster, request: Request, target: Target, features: dict[str, Reading]) -> None:
     if request.model is None:
         terminal.say("Model", "not saved; pass --model model.json to keep it")
         return
@@ -197,7 +207,7 @@ def _save(booster: Booster, request: Request, target: Target, features: dict[str
     terminal.say("Model", f"saved to {request.model}")
 
 
-def _report(booster: Booster, target: Target, sets: dict[str, DMatrix]) -> None:
+def report(booster: Booster, target: Target, sets: dict[str, DMatrix]) -> None:
     model = booster.model
     usual = {"binary": ("auc", "error"), "multi": ("merror",)}.get(
         model.objective.split(":")[0], ("rmse",)

@@ -20,6 +20,18 @@ def run_rounds(job: Job, model: Any, advance: Advance, log: EvalsLog) -> Any:
 
     On Ctrl-C, the KeyboardInterrupt carries the rounds so far as its `booster`.
     """
+    try:
+        model = _train(job, model, advance, log)
+    except BaseException as error:
+        for callback in job.callbacks:
+            callback.on_failure(error)
+        raise
+    for callback in job.callbacks:
+        callback.on_success(model)
+    return model
+
+
+def _train(job: Job, model: Any, advance: Advance, log: EvalsLog) -> Any:
     callbacks = job.callbacks
     try:
         for callback in callbacks:

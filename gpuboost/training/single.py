@@ -33,6 +33,7 @@ def train(
     xgb_model: ModelSource | Booster | None = None,
     callbacks: Sequence[TrainingCallback] | None = None,
     custom_metric: Metric | None = None,
+    time_budget: float | None = None,
 ) -> Booster:
     """Train a Booster for `num_boost_round` rounds (10 unless given here or in `params`).
 
@@ -49,6 +50,8 @@ def train(
         See `callback.EarlyStopping`, which also takes `maximize`.
     xgb_model : Booster, path or bytes
         A model to continue, which is left as it is. Its parameters apply unless given again.
+    time_budget : float
+        Seconds after which no more rounds are begun. With `evals`, the best so far are kept.
 
     On Ctrl-C, the KeyboardInterrupt carries the rounds so far as its attribute `booster`.
     """
@@ -62,6 +65,7 @@ def train(
         verbose_eval=verbose_eval,
         early_stopping_rounds=early_stopping_rounds,
         maximize=maximize,
+        time_budget=time_budget,
     )
     # Where an earlier model was trained has no bearing on where this one is.
     booster = Booster({"device": Params.device, **job.params}, model_file=xgb_model)
