@@ -49,6 +49,8 @@ RULES = _record(
     is_vector=np.int64,  # whether a wave is one tree with vector leaves, with one set of draws
     max_cat_to_onehot=np.int64,
     max_cat_threshold=np.int64,
+    cat_regularization=np.float64,
+    all_rows=np.int64,  # on every worker together
 )
 # The order in which open nodes are split. With no limit on leaves any order gives the same
 # tree, and newest first holds the fewest histograms.

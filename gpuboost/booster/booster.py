@@ -78,7 +78,8 @@ class Booster(Updating, Inspecting):
         params = self._params.shaping() | constraints_for_xgboost(self._params, self.feature_names)
         # Told of another booster, XGBoost would discard the trees.
         in_the_file = ("objective", "num_class", "base_score", "booster", *DROPOUT_PARAMS)
-        converted.set_param({name: params[name] for name in params if name not in in_the_file})
+        left_out = (*in_the_file, "cat_regularization")
+        converted.set_param({name: params[name] for name in params if name not in left_out})
         return converted
 
     def copy(self) -> Self:

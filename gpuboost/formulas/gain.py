@@ -5,10 +5,11 @@ A score is twice the fall in the regularised loss. A split's gain is its score l
 
 import numpy as np
 
-from gpuboost.formulas.elementary import clamp, larger, ordered_bits
+from gpuboost.formulas.elementary import clamp, larger, log, ordered_bits
 from gpuboost.formulas.tracer import F32, F64, I64, Bool, Formula
 
 CATEGORY_BITS = 16
+FEW_CATEGORIES = 32  # columns with no more than these split by XGBoost's rule
 
 
 def _shrunk(grad: F64, alpha: F64) -> F64:
@@ -71,11 +72,16 @@ def bounded_split_score(
     return np.where(heavy & (monotone * (right - left) >= 0.0), left_score + right_score, -np.inf)
 
 
+def score_of(rank: I64) -> F64:
+    """The inverse of `ordered_bits`."""
+    size = np.where(rank < 0, -rank, rank).view(np.float64)
+    return np.where(rank < 0, -size, size)
+
+
 @Formula
 def split_gain(rank: I64, parent_score: F64, least_gain: F64, gamma: F64) -> F64:
     """From a score's ordered bits, the gain; 0 if below `gamma` or within rounding error."""
-    size = np.where(rank < 0, -rank, rank).view(np.float64)
-    gain = np.where(rank < 0, -size, size) - parent_score
+    gain = score_of(rank) - parent_score
     worthwhile = (gain > least_gain + np.abs(parent_score) * 2.0**-40) & (gain >= gamma)
     return np.where(worthwhile, gain, 0.0)
 
@@ -98,6 +104,35 @@ def category_rank(
     weight = leaf_weight(grad, hess, reg_lambda, alpha, -np.inf, np.inf)
     bits = ordered_bits(np.where(hess >= least_hess, weight, 0.0))
     return ((bits >> CATEGORY_BITS) << CATEGORY_BITS) | category
+
+
+@Formula
+def category_guard(
+    n_codes: I64, max_cat_to_onehot: I64, cat_regularization: F64, root_hess: F64, all_rows: I64
+) -> tuple[F64, F64, F64]:
+    """What keeps a column of many categories from fitting noise; zeros for any other column.
+
+    The strength of `discounted_rank`; the least hessian of a category that may join a set,
+    which five average rows pass; and what to add to lambda when ordering, ten rows' worth.
+    """
+    applies = (n_codes > FEW_CATEGORIES) & (n_codes >= max_cat_to_onehot)
+    strength = np.where(applies, cat_regularization, 0.0)
+    row = strength * root_hess / all_rows.astype(np.float64)
+    return strength, 4.5 * row, 10.0 * row
+
+
+@Formula
+def discounted_rank(rank: I64, parent_score: F64, size: I64, n_seen: I64, strength: F64) -> I64:
+    """The ordered score of a set of `size` among `n_seen` categories, with its gain cut down.
+
+    The best of many sets gains much by chance, in step with the logarithm of their number.
+    The first 4 of that are free: a numeric feature has as many thresholds to choose from.
+    """
+    chosen = larger(size, 1).astype(np.float64)
+    log_sets = chosen * (1.0 + log(larger(n_seen, 1).astype(np.float64) / chosen))
+    divisor = 1.0 + strength * 0.2 * (log_sets - 4.0)
+    score = parent_score + (score_of(rank) - parent_score) / divisor
+    return np.where((size > 0) & (divisor > 1.0), ordered_bits(score), rank)
 
 
 @Formula

@@ -48,6 +48,8 @@ def make_plan(params: Params, data: Dataset, n_outputs: int) -> Plan:
         "is_vector": params.multi_strategy == "multi_output_tree" and n_outputs > 1,
         "max_cat_to_onehot": params.max_cat_to_onehot,
         "max_cat_threshold": params.max_cat_threshold,
+        "cat_regularization": params.cat_regularization,
+        "all_rows": data.all_rows,
     }
     if values["is_vector"] and params.tree_method == "exact":
         raise XGBoostError(

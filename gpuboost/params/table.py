@@ -119,6 +119,11 @@ class Params:
     max_cat_threshold: int = _param(
         64, integer(1), "Bounds the categories that a partition split scans from each end."
     )
+    cat_regularization: float = _param(
+        1.0,
+        number(0, 1000),
+        "How firmly columns of over 32 categories are kept from fitting noise; 0 is XGBoost's way.",
+    )
     num_parallel_tree: int = _param(
         1, integer(1, 65_535), "Trees averaged in each round for each output, as in a forest."
     )
