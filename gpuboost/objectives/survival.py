@@ -76,7 +76,9 @@ class RiskSets:
         self._events = backend.upload(self.events)
         self._latest_first = backend.upload(order)
         self._last_at_risk = backend.upload(np.searchsorted(-time[order], -times, "right") - 1)
-        self._times_passed = backend.upload(np.searchsorted(times, time, "right"))
+        passed = np.empty_like(order)
+        passed[order] = np.searchsorted(times, time[order], "right")  # in order, it stays in cache
+        self._times_passed = backend.upload(passed)
         self._risks = backend.empty((len(label), 1), np.float64)
         self.backend, self.rows = backend, replace(rows, pair=backend.empty((2, len(label)), float))
 
