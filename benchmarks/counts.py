@@ -2,9 +2,10 @@
 
 import argparse
 import re
-import time
+import timeit
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,6 +21,7 @@ Run = dict[str, Any]
 Row = Sequence[Any]
 
 FEATURES = 28
+TIMED_ROUNDS = 2_000
 ARCHITECTURE = 90
 MULTIPROCESSORS = 132
 # What one multiprocessor of that architecture holds.
@@ -34,14 +36,14 @@ LEAST_BYTES = {
 }
 
 
-def _train(n_rows: int, depth: int, n_rounds: int = 1, **options: Any) -> Any:
+def _train(n_rows: int, depth: int, n_rounds: int = 1, device: str = "cuda", **options: Any) -> Any:
     import gpuboost
 
     table = tables.Table(n_rows, FEATURES)
     with TemporaryDirectory() as folder:
         tables.write(table, Path(folder))
         data = tables.read(table, Path(folder))
-    params = {"device": "cuda", "objective": "binary:logistic", "max_depth": depth}
+    params = {"device": device, "nthread": 1, "objective": "binary:logistic", "max_depth": depth}
     params["eval_metric"] = options.pop("metric", "logloss")
     if options:
         options["evals"] = [(gpuboost.DMatrix(data.x_test, data.y_test), "test")]
@@ -76,34 +78,23 @@ def traffic(n_rows: int) -> Iterator[Row]:
 
 
 def host_work(n_rounds: int) -> Iterator[Row]:
-    """The time leaves out the emulated kernels. Rounds come in whole batches, as on a card."""
+    """The time is a tiny table's on the CPU, which shares the Python and needs no emulator."""
     from gpuboost.growing import trainer
-    from tests.emulator.kernels import RawKernel
 
     yield "Metric", "Graphs", "Launches", "Array calls", "Waits", "Allocations", "Python, µs"
-    emulate, emulating = RawKernel._run, [0.0]
 
-    def timed(*args: Any) -> None:
-        began = time.process_time()
-        emulate(*args)
-        emulating[0] += time.process_time() - began
-
-    def cost(rounds: int, metric: str) -> np.ndarray:
-        began, emulating[0] = time.process_time(), 0.0
-        with card.counting() as c:
-            _train(200, 1, rounds, metric=metric, early_stopping_rounds=10 * n_rounds)
-        seconds = time.process_time() - began - emulating[0]
+    def counted(rounds: int, **options: Any) -> np.ndarray:
+        with card.counting() as c, patch.object(trainer, "_BATCH_SECONDS", 1e6):
+            _train(200, 1, rounds, **options)
         counts = c.graph_launches, c.launches, c.array_operations, c.synchronisations, c.allocations
-        return np.array([*counts, 1e6 * seconds])
+        return np.array(counts)
 
-    with (
-        patch.object(RawKernel, "_run", timed),
-        patch.object(trainer, "_BATCH_SECONDS", 1e6),
-    ):
-        for metric in "logloss", "auc":
-            cost(n_rounds, metric)
-            *counts, micros = (cost(2 * n_rounds, metric) - cost(n_rounds, metric)) / n_rounds
-            yield metric, *(f"{count:.2g}" for count in counts), f"{micros:.0f}"
+    for metric in "logloss", "auc":
+        options: dict[str, Any] = {"metric": metric, "early_stopping_rounds": TIMED_ROUNDS}
+        counts = (counted(2 * n_rounds, **options) - counted(n_rounds, **options)) / n_rounds
+        timed = partial(_train, 200, 1, TIMED_ROUNDS, "cpu", **options)
+        seconds = min(timeit.repeat(timed, repeat=3, number=1))
+        yield metric, *(f"{count:.2g}" for count in counts), f"{1e6 * seconds / TIMED_ROUNDS:.0f}"
 
 
 def blocks(sizes: Sequence[int]) -> Iterator[Row]:
@@ -161,7 +152,7 @@ def main() -> None:
     )
     args = parser.parse_args()
     install()
-    for table in traffic(args.rows), host_work(50), blocks(args.sizes), compiled():
+    for table in traffic(args.rows), host_work(5), blocks(args.sizes), compiled():
         for place, row in enumerate(table):
             print("|", " | ".join(map(str, row)), "|", flush=True)
             if place == 0:
