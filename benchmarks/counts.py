@@ -46,7 +46,7 @@ def _train(n_rows: int, depth: int, n_rounds: int = 1, device: str = "cuda", **o
     params = {"device": device, "nthread": 1, "objective": "binary:logistic", "max_depth": depth}
     params["eval_metric"] = options.pop("metric", "logloss")
     if options:
-        options["evals"] = [(gpuboost.DMatrix(data.x_test, data.y_test), "test")]
+        options["evals"] = [(gpuboost.DMatrix(data.x_test[:50], data.y_test[:50]), "test")]
     train = gpuboost.DMatrix(data.x, data.y)
     return gpuboost.train(params, train, n_rounds, verbose_eval=False, **options)
 

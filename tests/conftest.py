@@ -3,6 +3,7 @@
 import importlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -20,6 +21,9 @@ def _card_works():
     probe = [sys.executable, "-c", "import cupy; assert int(cupy.arange(4).sum()) == 6"]
     return subprocess.run(probe, capture_output=True).returncode == 0
 
+
+# A shell's background jobs ignore Ctrl-C, and would pass that on to the tests that send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 EMULATED = not _card_works()
 if EMULATED:
