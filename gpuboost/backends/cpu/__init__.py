@@ -6,9 +6,9 @@ from gpuboost.backends.cpu import (
     binning,
     builder,
     cells,
+    crowns,
     exact,
     leaf_sums,
-    predict,
     ranking,
     sampling,
     sparse,
@@ -39,7 +39,7 @@ class CpuBackend(Runtime):
 
     def predict(self, forest: Any, values: Any, *args: Any) -> None:
         is_sparse = isinstance(values, SparseMatrix)
-        run: Any = sparse_values.predict_sparse if is_sparse else predict.predict
+        run: Any = sparse_values.predict_sparse if is_sparse else crowns.predict
         run(self, forest, values, *args)
 
     def tree_builder(self, plan: Plan, bins: Any, *args: Any) -> TreeBuilder:

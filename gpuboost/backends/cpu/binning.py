@@ -15,10 +15,10 @@ from gpuboost.backends.cpu.compiling import (
 from gpuboost.backends.cpu.intrinsics import retyped, stack
 from gpuboost.backends.cpu.matrix import read_column
 from gpuboost.backends.cpu.runtime import Runtime
+from gpuboost.backends.cpu.searching import count_reached, padded_tables
 from gpuboost.backends.layout import Bins
 
 _BLOCK = 256
-_ABREAST = 8  # searches that share the registers
 _SORTED_TOGETHER = 16  # a cache line of float32 from each row
 
 
@@ -103,11 +103,10 @@ def _assign(
     table_ptr: Int64s,
     has_missing: Bytes,
 ) -> None:
-    """Bin a block of rows. Several searches run abreast, without branches."""
+    """Bin a block of rows."""
     first_row = task * _BLOCK
     n = min(_BLOCK, bins.n_rows - first_row)
     values, found = stack(np.float64, _BLOCK), stack(np.int64, _BLOCK)
-    own = stack(np.int64, _ABREAST)
     for t in range(bins.n_tiles):
         tile = bins.tiles[t]
         stride = tile.stride
@@ -118,17 +117,7 @@ def _assign(
             index = bins.members[tile.first + lane]
             feature = bins.features[index]
             read_column(matrix, index, first_row, n, values)
-            table = tables + table_ptr[index]
-            for group in range(0, n, _ABREAST):  # values past n are stale, and do no harm
-                step = (table_ptr[index + 1] - table_ptr[index]) // 2
-                for k in range(_ABREAST):
-                    own[k] = 0
-                while step:
-                    for k in range(_ABREAST):
-                        own[k] = 2 * own[k] + (table[(2 * own[k] + 1) * step] <= values[group + k])
-                    step >>= 1
-                for k in range(_ABREAST):
-                    found[group + k] = own[k]
+            count_reached(tables, table_ptr + index, values, n, found)
             last, missing = feature.n_bins - 1, 0
             if feature.is_categorical:
                 for i in range(n):
@@ -152,7 +141,7 @@ def _assign(
 
 
 def assign_bins(runtime: Runtime, values: np.ndarray, bins: Bins) -> np.ndarray:
-    tables, table_ptr = bins.cuts.search_tables()
+    tables, table_ptr = padded_tables(runtime, bins.cuts.values, bins.cuts.ptr)
     has_missing = np.zeros(values.shape[1], bool)
     matrix = pack_matrix(runtime.address, values)
     binned = BINS.pack(runtime.address, **bins_fields(bins))

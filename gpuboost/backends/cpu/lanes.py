@@ -7,15 +7,14 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import extending
 from numba.core import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from gpuboost.backends.cpu.intrinsics import intrinsic
+from gpuboost.backends.cpu.vectors import repeated
 from gpuboost.backends.forks import TILE_ROWS
 
-# Callers leave out the first argument, which the type hints of numba do not know.
-intrinsic: Any = extending.intrinsic
-_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_INT64 = ir.IntType(64)
 
 
 def _vector(element: Any) -> Any:
@@ -35,16 +34,10 @@ class _Model(models.PrimitiveModel):
 _LANES = _Lanes("Lanes")
 
 
-def _repeated(builder: Any, value: Any) -> Any:
-    empty = ir.Constant(_vector(value.type), ir.Undefined)
-    first = builder.insert_element(empty, value, _INT32(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(_vector(_INT32), None))
-
-
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if kind == _LANES:
         return value
-    return _repeated(builder, context.cast(builder, value, kind, types.float32))
+    return repeated(builder, context.cast(builder, value, kind, types.float32), TILE_ROWS)
 
 
 def _at(builder: Any, pointer: Any, element: Any) -> Any:
@@ -105,7 +98,7 @@ def at_least(typing: Any, doubles: Any, threshold: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values = builder.load(_at(builder, args[0], ir.DoubleType()), align=8)
-        reached = builder.fcmp_ordered(">=", values, _repeated(builder, args[1]))
+        reached = builder.fcmp_ordered(">=", values, repeated(builder, args[1], TILE_ROWS))
         return builder.bitcast(reached, _INT64)
 
     return types.int64(doubles, types.float64), emit

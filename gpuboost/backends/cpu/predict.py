@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from gpuboost.backends.bundles import Bundle, Packed, pack_matrix
-from gpuboost.backends.cpu.compiling import Float32s, Float64s, Kernel, MatrixBundle, helper
+from gpuboost.backends.cpu.compiling import Float32s, Float64s, Int64s, Kernel, MatrixBundle, helper
 from gpuboost.backends.cpu.intrinsics import is_null, stack
 from gpuboost.backends.cpu.matrix import read_column
 from gpuboost.backends.cpu.runtime import Runtime
@@ -44,6 +44,48 @@ def _next_node(forest: ForestBundle, node: int, x: float) -> Any:
 
 
 @helper
+def read_block(
+    forest: ForestBundle, matrix: MatrixBundle, first: int, n: int, block: Float64s
+) -> None:
+    """`block` is [the forest's column][row], for n rows from `first`."""
+    for c in range(forest.n_columns):
+        column = block + c * BLOCK
+        read_column(matrix, forest.columns[c] >> 1, first, n, column)
+        for i in range(n if forest.columns[c] & 1 else 0):
+            column[i] = column[i] if column[i] == column[i] else np.inf
+
+
+@helper
+def descend(
+    forest: ForestBundle, tree: Any, levels: int, block: Float64s, n: int, nodes: Int64s
+) -> None:
+    """Move each row of a block down from its node."""
+    steps, own = forest.steps, stack(np.int64, _ABREAST)
+    for group in range(0, n, _ABREAST):  # rows past n hold stale values, and do no harm
+        values = block + group
+        for k in range(_ABREAST):
+            own[k] = nodes[group + k]
+        for level in range(levels):
+            if tree.has_sets:
+                for k in range(_ABREAST):
+                    x = values[np.int64(steps[own[k]].column) * BLOCK + k]
+                    own[k] = _next_node(forest, own[k], x)
+            else:
+                for k in range(_ABREAST):
+                    step = steps[own[k]]
+                    x = values[np.int64(step.column) * BLOCK + k]
+                    own[k] = step.left + (x >= step.threshold)
+            if level >= _ALWAYS_DESCENDED:
+                moving = 0
+                for k in range(_ABREAST):
+                    moving |= steps[own[k]].left ^ own[k]
+                if not moving:
+                    break
+        for k in range(_ABREAST):
+            nodes[group + k] = own[k]
+
+
+@helper
 def descend_block(
     forest: ForestBundle,
     block: Float64s,
@@ -55,37 +97,16 @@ def descend_block(
     scores: Float32s,
     leaves: Float32s,
 ) -> None:
-    """`block` is [the forest's column][row], for n rows from `first`."""
-    steps, own = forest.steps, stack(np.int64, _ABREAST)
-    nodes, reached = stack(np.int64, BLOCK), stack(np.float32, BLOCK)
+    nodes = stack(np.int64, BLOCK)
     for t in range(first_tree, end_tree):
         tree = forest.trees[t]
-        for group in range(0, n, _ABREAST):  # rows past n hold stale values, and do no harm
-            values = block + group
-            for k in range(_ABREAST):
-                own[k] = tree.root
-            for level in range(tree.depth):
-                if tree.has_sets:
-                    for k in range(_ABREAST):
-                        x = values[np.int64(steps[own[k]].column) * BLOCK + k]
-                        own[k] = _next_node(forest, own[k], x)
-                else:
-                    for k in range(_ABREAST):
-                        step = steps[own[k]]
-                        x = values[np.int64(step.column) * BLOCK + k]
-                        own[k] = step.left + (x >= step.threshold)
-                if level >= _ALWAYS_DESCENDED:
-                    moving = 0
-                    for k in range(_ABREAST):
-                        moving |= steps[own[k]].left ^ own[k]
-                    if not moving:
-                        break
-            for k in range(_ABREAST):
-                nodes[group + k], reached[group + k] = own[k], forest.values[own[k]]
+        for i in range(BLOCK):
+            nodes[i] = tree.root
+        descend(forest, tree, np.int64(tree.depth), block, n, nodes)
         if is_null(leaves):
             out = scores + (tree.output * n_rows + first)
             for i in range(n):
-                out[i] += reached[i]
+                out[i] += forest.values[nodes[i]]
         else:
             for i in range(n):
                 place = (first + i) * (end_tree - first_tree) + t - first_tree
@@ -107,11 +128,7 @@ def _predict(
     block, span = scratch + thread * forest.n_columns * BLOCK, BLOCK * _BLOCKS_PER_TASK
     for first in range(task * span, min((task + 1) * span, matrix.n_rows), BLOCK):
         n = min(BLOCK, matrix.n_rows - first)
-        for c in range(forest.n_columns):
-            column = block + c * BLOCK
-            read_column(matrix, forest.columns[c] >> 1, first, n, column)
-            for i in range(n if forest.columns[c] & 1 else 0):
-                column[i] = column[i] if column[i] == column[i] else np.inf
+        read_block(forest, matrix, first, n, block)
         descend_block(forest, block, first, n, matrix.n_rows, first_tree, end_tree, scores, leaves)
 
 

@@ -1,0 +1,64 @@
+"""Operations on whole vectors, which LLVM builds from the instructions that the CPU has."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+
+from gpuboost.backends.cpu.intrinsics import intrinsic
+
+FAN = 16
+LABELLED_ROWS = 512  # enough vectors of bytes to hide a comparison's latency
+_BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+def repeated(builder: Any, value: Any, length: int) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, length), ir.Undefined)
+    first = builder.insert_element(empty, value, _INT32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT32, length), None))
+
+
+def _load(builder: Any, pointer: Any, element: Any, length: int) -> Any:
+    place = builder.bitcast(pointer, ir.VectorType(element, length).as_pointer())
+    return builder.load(place, align=1)
+
+
+def _store(builder: Any, pointer: Any, vector: Any) -> None:
+    builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=1)
+
+
+@intrinsic
+def count_at_most(typing: Any, doubles: Any, limit: Any) -> Any:
+    """Among FAN of them."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        numbers = _load(builder, args[0], ir.DoubleType(), FAN)
+        within = builder.fcmp_ordered("<=", numbers, repeated(builder, args[1], FAN))
+        return builder.ctpop(builder.zext(builder.bitcast(within, ir.IntType(FAN)), _INT64))
+
+    return types.int64(doubles, types.float64), emit
+
+
+@intrinsic
+def relabel(typing: Any, labels: Any, old: Any, new: Any, ranks: Any, least: Any) -> Any:
+    """Of LABELLED_ROWS bytes, change `old` to `new` where the row's rank is at least `least`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        labels, ranks = (_load(builder, args[i], _BYTE, LABELLED_ROWS) for i in (0, 3))
+        old, new, least = (repeated(builder, args[i], LABELLED_ROWS) for i in (1, 2, 4))
+        compare = builder.icmp_unsigned
+        moves = builder.and_(compare(">=", ranks, least), compare("==", labels, old))
+        _store(builder, args[0], builder.select(moves, new, labels))
+
+    return types.none(labels, types.uint8, types.uint8, ranks, types.uint8), emit
+
+
+@intrinsic
+def nonzero_mask(typing: Any, flags: Any) -> Any:
+    """A bit for each of 64 bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        found = _load(builder, args[0], _BYTE, 64)
+        return builder.bitcast(builder.icmp_unsigned("!=", found, found.type(None)), _INT64)
+
+    return types.int64(flags), emit
