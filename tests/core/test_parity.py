@@ -112,6 +112,9 @@ NAMED = {
     "flushes": lambda: plain_case(140_000, 3, max_depth=3, subsample=0.95),
     "extreme sums": extreme_sums,
     "missed by the sample": missed_by_the_sample,
+    "few rows to a bin": lambda: plain_case(
+        5000, 4, n_categories={1: 300, 2: 3}, max_bin=700, max_depth=6, colsample_bynode=0.7
+    ),
     "unlimited depth": lambda: plain_case(900, 2, 1, max_depth=0),
     "levels in batches": lambda: replace(plain_case(3000, 4, max_depth=7), histogram_bytes=400_000),
     "leaves in batches": lambda: replace(
@@ -126,6 +129,7 @@ SLOW_TO_EMULATE = {
     "narrow",
     "narrow approx",
     "every bin used",
+    "few rows to a bin",
     "flushes",
     "missed by the sample",
     "random, tall",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuboost.backends.bundles import BINS, bins_fields
-from gpuboost.backends.cpu import features, histogram, nodes, partition, split, work
+from gpuboost.backends.cpu import features, few_rows, histogram, nodes, partition, split, work
 from gpuboost.backends.cpu.compiling import Kernel
 from gpuboost.backends.cpu.runtime import Runtime
 from gpuboost.backends.interface import Wave
@@ -32,7 +32,12 @@ class Builder(Workspace):
         self.n_shards = -(-plan["n_rows"] // shard_rows)
         page_shards = -(-bins.page_rows // shard_rows) or self.n_shards
         n_pages = -(-self.n_shards // page_shards)
+        # Other workers' rows, other outputs and sparse entries reach the search only as histograms.
+        reads_rows = plan.peers.is_alone and not plan["is_vector"] and type(bins) is Bins
+        few = few_rows.limit(n_bins) if reads_rows else -1
         self.allocate(
+            few_rows=few,
+            **few_rows.space_needed(few, int(n_bins.max())),
             page_shards=page_shards,
             shard_rows=shard_rows,
             n_shards=self.n_shards,
@@ -40,8 +45,11 @@ class Builder(Workspace):
             n_tiles=len(bins.layout.tiles),
             n_feature_groups=max(1, min(len(n_bins), self.shares, int(n_bins.sum()) // 1024)),
             max_parts=n_pages * self.wave_size * self.numbers["max_jobs"] + self.shares,
-            scratch_size=split.SCRATCH_PER_BIN * int(n_bins.max()) + 64,
+            scratch_size=split.SCRATCH_PER_BIN * int(n_bins.max()) + 128,
         )
+        if reads_rows:
+            self.arrays["in_tiles"][:] = few_rows.places_in_tiles(bins.layout)
+            self.arrays["tallies"][:] = self.arrays["marks"][:] = 0
 
     def _span(self, n_rows: int, most: int) -> int:
         """Rows to a task, so that each thread has a few."""
@@ -65,6 +73,7 @@ class Builder(Workspace):
             self._launch_counted(features.mask, work.NODE_TASKS)
         self._launch_counted(split.search_numeric, work.NUMERIC_TASKS)
         if self.numbers["n_categorical"]:
+            self._launch_counted(few_rows.sum_categories, work.JOB_TASKS)
             self._launch_counted(split.search_categorical, work.CATEGORICAL_TASKS)
         self._launch_counted(split.choose, work.NODE_TASKS)
 

@@ -20,11 +20,13 @@ from gpuboost.backends.cpu.intrinsics import (
 from gpuboost.backends.cpu.work import (
     CATEGORICAL_TASKS,
     HISTOGRAM_TASKS,
+    JOB_TASKS,
     NODE_TASKS,
     NUMERIC_TASKS,
     TASKS_PER_THREAD,
     Work,
     built_side,
+    has_few_rows,
     histogram_of,
     span_of,
     unpack,
@@ -59,6 +61,7 @@ def schedule(task: int, thread: int, work: Work, n_trees: int) -> None:
                 continue
             job.left_rows = _count_rows(work, tree, job.left)
             if job.parent == NONE:
+                job.right_rows = 0
                 root = work.nodes[tree * work.max_nodes]
                 for shard in range(tree * work.n_shards, (tree + 1) * work.n_shards):
                     root.grad += work.root_sums[2 * shard]
@@ -78,6 +81,8 @@ def schedule(task: int, thread: int, work: Work, n_trees: int) -> None:
         for search in range(n_searches):
             tree = work.searches[search].tree
             job = work.jobs[tree * work.max_jobs + work.searches[search].job]
+            if has_few_rows(work, job):
+                continue
             spans = span_of(work, tree, job.left + built_side(job), 0)
             first, count = page, 0
             for shard in range(page, end):
@@ -92,6 +97,7 @@ def schedule(task: int, thread: int, work: Work, n_trees: int) -> None:
     work.task_counts[NUMERIC_TASKS] = n_searches * work.n_feature_groups
     work.task_counts[CATEGORICAL_TASKS] = n_searches * work.n_categorical
     work.task_counts[NODE_TASKS] = n_searches * 2
+    work.task_counts[JOB_TASKS] = n_searches
 
 
 def _row_adder(lanes: int) -> Any:

@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from gpuboost.backends.cpu.compiling import Int64s, Kernel, helper
-from gpuboost.backends.cpu.work import Work, built_side, histogram_of
+from gpuboost.backends.cpu.few_rows import list_candidates, list_rows
+from gpuboost.backends.cpu.intrinsics import stack
+from gpuboost.backends.cpu.vectors import running_sums
+from gpuboost.backends.cpu.work import Work, built_side, has_few_rows, histogram_of
 from gpuboost.backends.records import NONE
 from gpuboost.backends.workspace import MASKED
 from gpuboost.formulas.elementary import ordered_bits
@@ -115,13 +118,31 @@ def is_masked(work: Work, place: int, feature: int) -> bool:
     return work.n_masked > 0 and work.ranks[place * work.n_features + feature] == MASKED
 
 
+@helper
+def _sums_below(histogram: Int64s, n: int, below: Int64s) -> tuple[Any, Any]:
+    """For each of n bins, the sums of those before it. Returns the sums of all."""
+    carry = stack(np.int64, 8)
+    for i in range(8):
+        carry[i] = 0
+    for i in range(n >> 2):
+        running_sums(below + 8 * i, histogram + 8 * i, carry)
+    grad, hess = carry[0], carry[1]
+    for i in range(n & 3):
+        last = 2 * ((n & ~3) + i)
+        below[last], below[last + 1] = grad, hess
+        grad += histogram[last]
+        hess += histogram[last + 1]
+    return grad, hess
+
+
 @Kernel
 def search_numeric(task: int, thread: int, work: Work) -> None:
     """One job and a group of features. A feature that loses within its group lists no split."""
     search, group = work.searches[task // work.n_feature_groups], task % work.n_feature_groups
     job_place = search.tree * work.max_jobs + search.job
     job, tree = work.jobs[job_place], work.trees[search.tree]
-    below = work.scratch + thread * work.scratch_size
+    below, few = work.scratch + thread * work.scratch_size, has_few_rows(work, job)
+    bins = below + (work.scratch_size - work.tally_bins)
     first = work.n_features * group // work.n_feature_groups
     end = work.n_features * (group + 1) // work.n_feature_groups
     for side in range(1 if job.parent == NONE else 2):
@@ -129,25 +150,28 @@ def search_numeric(task: int, thread: int, work: Work) -> None:
             work.nodes[search.tree * work.max_nodes + job.left + side],
             2 * job_place + side,
         )
-        best = NO_SPLIT
+        best, n_rows = NO_SPLIT, list_rows(work, thread, search.tree, job.left + side) if few else 0
+        is_too_light = node.hess * tree.hess_unit < 2 * tree.least_hess
         for index in range(first, end):
             feature, split = work.features[index], work.candidates[place * work.n_features + index]
             if feature.is_categorical:
                 continue
-            histogram = child_histogram(work, search.tree, job, side, index)
+            histogram = below if few else child_histogram(work, search.tree, job, side, index)
             split.rank = NO_SPLIT
-            if is_masked(work, place, index):
+            if is_too_light or is_masked(work, place, index):
                 continue
-            n, grad, hess = feature.n_bins - (feature.missing_bin != NONE), 0, 0
-            for i in range(n):
-                below[2 * i], below[2 * i + 1] = grad, hess
-                grad += histogram[2 * i]
-                hess += histogram[2 * i + 1]
+            if few:
+                n, grad, hess = list_candidates(work, thread, n_rows, index, below, bins)
+            else:
+                n = feature.n_bins - (feature.missing_bin != NONE)
+                grad, hess = _sums_below(histogram, n, below)
             while n > _VECTOR // 2 and n % _VECTOR:  # repeats lose ties, and spare a scalar tail
                 below[2 * n], below[2 * n + 1] = below[2 * n - 2], below[2 * n - 1]
                 n += 1
             args = below, n, node.grad - grad, node.hess - hess, best, split
             best = best_split(work, tree, node, work.monotone[index], *args)
+            if few and split.rank != NO_SPLIT:
+                split.bin = bins[split.bin]
 
 
 @helper

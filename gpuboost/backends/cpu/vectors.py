@@ -62,3 +62,24 @@ def nonzero_mask(typing: Any, flags: Any) -> Any:
         return builder.bitcast(builder.icmp_unsigned("!=", found, found.type(None)), _INT64)
 
     return types.int64(flags), emit
+
+
+@intrinsic
+def running_sums(typing: Any, target: Any, pairs: Any, carry: Any) -> Any:
+    """For each of four pairs of words, the sum of those before it plus the pair in `carry`.
+
+    `carry` holds four copies of its pair, and grows by the four's total.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        own, carried = (_load(builder, pointer, _INT64, 8) for pointer in args[1:])
+
+        def shuffled(vector: Any, lanes: list[int]) -> Any:  # lane 8 is zero
+            return builder.shuffle_vector(vector, own.type(None), ir.VectorType(_INT32, 8)(lanes))
+
+        sums = builder.add(own, shuffled(own, [8, 9, 0, 1, 2, 3, 4, 5]))
+        sums = builder.add(sums, shuffled(sums, [8, 9, 8, 9, 0, 1, 2, 3]))
+        _store(builder, args[0], builder.add(builder.sub(sums, own), carried))
+        _store(builder, args[2], builder.add(carried, shuffled(sums, [6, 7] * 4)))
+
+    return types.none(target, pairs, carry), emit

@@ -20,7 +20,7 @@ PART = np.dtype([(name, np.int32) for name in ("search", "first_shard", "end_sha
 # A job whose children will be searched.
 SEARCH = np.dtype([("tree", np.int32), ("job", np.int32)])
 # In `task_counts`.
-HISTOGRAM_TASKS, NUMERIC_TASKS, CATEGORICAL_TASKS, NODE_TASKS = range(4)
+HISTOGRAM_TASKS, NUMERIC_TASKS, CATEGORICAL_TASKS, NODE_TASKS, JOB_TASKS = range(5)
 
 SHAPES: Shapes = {
     "pairs": (np.int64, ("wave_size", "n_rows")),  # (gradient << 32) + hessian
@@ -30,10 +30,15 @@ SHAPES: Shapes = {
     "searches": (SEARCH, ("wave_size", "max_jobs")),
     "parts": (PART, ("max_parts",)),
     "locks": (np.int64, ("wave_size", "max_jobs", "n_tiles")),
-    "task_counts": (np.int64, (4,)),
+    "task_counts": (np.int64, (5,)),
     "scratch": (np.int64, ("n_threads", "scratch_size")),
+    # For few_rows.py. Between uses, tallies and marks are zero.
+    "in_tiles": (np.int64, ("n_features", 2)),
+    "listed": (np.int64, ("n_threads", "listed_size")),
+    "tallies": (np.int64, ("n_threads", "tally_bins", 2)),
+    "marks": (np.uint8, ("n_threads", "tally_bins")),
 }
-WORK = work_bundle(SHAPES, "shard_rows", "page_shards", "n_feature_groups")
+WORK = work_bundle(SHAPES, "shard_rows", "page_shards", "n_feature_groups", "few_rows")
 Work = Annotated[Any, WORK]
 
 
@@ -52,6 +57,11 @@ def span_of(work: Work, tree: int, node: int, shard: int) -> Any:
 def built_side(job: Any) -> Any:
     """Which child's histogram is built from its rows: the one with fewer."""
     return np.int64(job.parent != NONE and job.right_rows < job.left_rows)
+
+
+@helper
+def has_few_rows(work: Work, job: Any) -> Any:
+    return job.left_rows + job.right_rows <= work.few_rows
 
 
 @helper
