@@ -15,7 +15,7 @@ FLOAT32_MAX = float(np.finfo(np.float32).max)
 _LOWEST_CUT = float(np.nextafter(np.float32(-FLOAT32_MAX), np.float32(0)))
 FARTHEST = 1e300  # values beyond this count as equal, so that their sums stay finite
 # Values this close, relatively, differ only by float64 rounding and are not worth parting.
-_ROUNDING_NOISE = 2.0**-40
+_ROUNDING_NOISE = 2.0**-44
 
 
 @Formula
@@ -42,7 +42,10 @@ def nearest_cut(x: F64) -> F32:
 def can_part(low: F64, high: F64) -> Bool:
     """Whether a split may fall between two neighbours in a sorted column."""
     low, high = clamp(low, -FARTHEST, FARTHEST), clamp(high, -FARTHEST, FARTHEST)
-    return (nearest_cut(low) != nearest_cut(high)) | (high - low > np.abs(high) * _ROUNDING_NOISE)
+    gap, size = high - low, np.abs(high)
+    # Whole numbers, such as microseconds since 1970, are exact.
+    is_real = (gap > size * _ROUNDING_NOISE) | ((gap >= 1.0) & (size <= 2.0**53))
+    return (nearest_cut(low) != nearest_cut(high)) | is_real
 
 
 @Formula

@@ -38,6 +38,16 @@ def test_consecutive_unix_seconds_are_told_apart(method, format):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("start", "tick"), [(1.7e9, 1e-3), (1.7e12, 1), (1.7e15, 1), (-(2**52), 1)]
+)
+def test_finer_ticks_of_a_clock_are_told_apart(method, start, tick):
+    times, step = start + tick * np.arange(60.0)[:, None], np.arange(60) // 31 * 1.0
+    model = fit({"tree_method": method, "eta": 1, "lambda": 0}, make_dataset(times, step), 1).model
+    assert r_squared(from_bytes(to_bytes(model)), times, step) == pytest.approx(1, abs=1e-6)
+
+
+@pytest.mark.parametrize("method", METHODS)
 def test_huge_and_infinite_values_lie_beyond_the_others(method):
     values = np.repeat([-np.inf, -5, 0, 5, 1e300], 4)[:, None]
     label = np.repeat([3.0, 0, 1, 0, 7], 4)
