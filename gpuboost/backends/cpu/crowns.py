@@ -89,7 +89,7 @@ def _predict(
                     out[start + i] += forest.values[found[i]]
 
 
-def _list_crowns(forest: PackedForest) -> dict[str, np.ndarray]:
+def _list_crowns(forest: PackedForest) -> dict[str, Any]:
     """By tree and split, `nodes` (−1 past the last) and `labels`; and what lies below them."""
     roots, left = forest.trees["root"], forest.steps["left"]
     most = min(_MOST_SPLITS, np.diff(roots, append=len(left)).max() // 2)
@@ -137,7 +137,7 @@ def _pack_crowns(runtime: Runtime, forest: PackedForest) -> Packed:
         tables=tables,
         table_ptr=table_ptr,
         table_columns=columns[ptr[:-1]],
-        n_labels=splits.shape[1],
+        n_labels=is_split.shape[1],
         n_tables=len(ptr) - 1,
     )
 

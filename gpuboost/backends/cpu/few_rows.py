@@ -8,10 +8,9 @@ bin would repeat the candidate before it and lose the tie, so the same split win
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpuboost.backends.cpu.compiling import Int64s, Kernel, helper
-from gpuboost.backends.cpu.intrinsics import add_pair, retyped
+from gpuboost.backends.cpu.intrinsics import add_pair, retyped, trailing_zeros
 from gpuboost.backends.cpu.vectors import nonzero_mask
 from gpuboost.backends.cpu.work import Work, built_side, has_few_rows, histogram_of, span_of, unpack
 from gpuboost.backends.layout import SMALL_BINS, Layout

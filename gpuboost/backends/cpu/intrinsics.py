@@ -61,6 +61,12 @@ def words_at(typing: Any, address: Any) -> Any:
 
 
 @intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """Of a word that is not zero."""
+    return types.int64(types.int64), lambda c, b, s, args: b.cttz(args[0], cgutils.true_bit)
+
+
+@intrinsic
 def prefetch(typing: Any, pointer: Any) -> Any:
     """Start bringing a line into the cache."""
 
