@@ -25,6 +25,13 @@ PROTOCOLS = {"__getitem__", "__iter__", "__copy__", "__deepcopy__"}
 STATE = {"name", "num_trees", "specified_updater", "updater_seq"}
 
 
+def keywords(ours):
+    """With those that a constructor passes on to its base class."""
+    found = inspect.signature(ours).parameters
+    passes_on = inspect.isclass(ours) and any(p.kind == p.VAR_KEYWORD for p in found.values())
+    return set(found) | (keywords(ours.__mro__[1]) if passes_on else set())
+
+
 def missing_arguments(name, theirs, ours):
     """Each must be named in our signature, and in the same place if it can go by position."""
     wanted, found = (inspect.signature(each).parameters for each in (theirs, ours))
@@ -33,7 +40,7 @@ def missing_arguments(name, theirs, ours):
         if argument.kind == argument.POSITIONAL_OR_KEYWORD:
             is_taken = places[place : place + 1] == [argument.name]
         else:
-            is_taken = argument.kind != argument.KEYWORD_ONLY or argument.name in found
+            is_taken = argument.kind != argument.KEYWORD_ONLY or argument.name in keywords(ours)
         if not is_taken:
             yield f"{name}({argument.name}=)"
 
