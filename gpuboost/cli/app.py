@@ -3,18 +3,16 @@
 import sys
 import warnings
 from collections.abc import Sequence
-from enum import StrEnum
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, NoReturn
 
 import duckdb
 import typer
 
-from gpuboost.cli import doctor, predicting, terminal, training
+from gpuboost.cli import doctor, options, predicting, terminal, training, tuning
 from gpuboost.cli.cells import Notation
 from gpuboost.cli.table_file import Layout
-from gpuboost.cli.target import Task
 from gpuboost.errors import XGBoostError
 
 _INTERRUPTED = 130
@@ -34,86 +32,13 @@ app = typer.Typer(
 )
 
 
-class Encoding(StrEnum):
-    UTF_8 = "utf-8"
-    UTF_16 = "utf-16"
-    LATIN_1 = "latin-1"
-
-
-class DecimalMark(StrEnum):
-    POINT = "."
-    COMMA = ","
-
-
-def _reading(help: str, metavar: str | None = None, **options: Any) -> Any:
-    return typer.Option(help=help, metavar=metavar, rich_help_panel="Reading the file", **options)
-
-
-def _columns(help: str) -> Any:
-    return typer.Option(help=f"{help} May be repeated.", metavar="COL", rich_help_panel="Columns")
-
-
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV or Parquet table with a header.")]
-Device = Annotated[
-    str | None,
-    typer.Option(
-        "--device",
-        metavar="DEVICE",
-        help="`auto` (the default), `cpu`, `cuda`, `cuda:N` or `reference`. The results are equal.",
-    ),
-]
-ModelOut = Annotated[
-    Path | None,
-    typer.Option(
-        "--model", "-m", metavar="OUT", help="Save the model here, as JSON if named `*.json`."
-    ),
-]
-Missing = Annotated[
-    list[str] | None,
-    _reading(
-        "Marks a missing cell, besides blanks, NA, N/A, NaN and NULL. May be repeated.", "TEXT"
-    ),
-]
-Decimal = Annotated[
-    DecimalMark | None,
-    _reading("The decimal mark, where cells like 1,234 leave it open. The other groups thousands."),
-]
-DateFormat = Annotated[
-    str | None,
-    _reading("How dates are written if not as 2024-12-31, such as `%d/%m/%Y`.", "FORMAT"),
-]
-Delimiter = Annotated[str | None, _reading("The CSV separator, if it is found wrongly.", "CHAR")]
-SkipRows = Annotated[
-    int | None, _reading("Lines above the CSV header, if they are found wrongly.", "N", min=0)
-]
-TextEncoding = Annotated[Encoding, _reading("The CSV file's encoding.", case_sensitive=False)]
-
-
 @app.command("train")
 def train_command(
-    file: File,
-    target: Annotated[
-        str, typer.Option("--target", "-t", metavar="COL", help="The column to predict.")
-    ],
-    model: ModelOut = None,
-    param: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--param",
-            "-p",
-            metavar="KEY=VALUE",
-            help=f"An XGBoost parameter, such as `max_depth=4`. May be repeated. Here `eta` "
-            f"defaults to {training.DEFAULT_ETA} and `n_estimators` to {training.MOST_ROUNDS}.",
-        ),
-    ] = None,
-    task: Annotated[
-        Task | None,
-        typer.Option(
-            metavar="TASK",
-            help="`regression` or `classification`. By default, text or a few whole "
-            "numbers are taken as classes.",
-        ),
-    ] = None,
+    file: options.File,
+    target: options.Target,
+    model: options.ModelOut = None,
+    param: options.Param = None,
+    task: options.TaskKind = None,
     holdout: Annotated[
         float,
         typer.Option(
@@ -122,29 +47,18 @@ def train_command(
             f"`n_estimators` defaults to {training.ROUNDS_WITHOUT_HOLDOUT}.",
         ),
     ] = training.HOLDOUT,
-    patience: Annotated[
-        int,
-        typer.Option(min=0, metavar="N", help="Stop after N rounds with no gain; 0 never stops."),
-    ] = training.PATIENCE,
-    device: Device = None,
-    drop: Annotated[
-        list[str] | None, _columns("Leave out a column, such as one unknown when predicting.")
-    ] = None,
-    categorical: Annotated[
-        list[str] | None, _columns("Read a column as categories, such as postcodes.")
-    ] = None,
-    numeric: Annotated[
-        list[str] | None, _columns("Read a column as numbers, even with leading zeros.")
-    ] = None,
-    missing: Missing = None,
-    not_missing: Annotated[
-        list[str] | None, _reading("Is a value after all, as NA is for Namibia.", "TEXT")
-    ] = None,
-    decimal: Decimal = None,
-    date_format: DateFormat = None,
-    delimiter: Delimiter = None,
-    skip_rows: SkipRows = None,
-    encoding: TextEncoding = Encoding.UTF_8,
+    patience: options.Patience = training.PATIENCE,
+    device: options.Device = None,
+    drop: options.Drop = None,
+    categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
+    missing: options.Missing = None,
+    not_missing: options.NotMissing = None,
+    decimal: options.Decimal = None,
+    date_format: options.DateFormat = None,
+    delimiter: options.Delimiter = None,
+    skip_rows: options.SkipRows = None,
+    encoding: options.TextEncoding = options.Encoding.UTF_8,
 ) -> None:
     """Train a model to predict one column of a table from the others.
 
@@ -158,30 +72,49 @@ def train_command(
     try `--param max_depth=3 --param subsample=0.8`. If it is too good to be true, see whether
     a top feature gives the answer away, and `--drop` it.
     """
-    if not 0 <= holdout < 1:
-        raise XGBoostError(f"--holdout must be at least 0 and below 1, not {holdout}.")
-    request = training.Request(
-        file,
-        target,
-        drop or (),
-        categorical or (),
-        numeric or (),
-        [*map(_split_param, param or ()), ("device", device)],
-        task,
-        holdout,
-        patience,
-        model,
-        Layout(delimiter, skip_rows, encoding),
-        Notation(tuple(missing or ()), tuple(not_missing or ()), decimal, date_format),
-    )
-    training.run(request)
+    training.run(options.request(**locals()))
 
 
-def _split_param(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise XGBoostError(f"--param takes KEY=VALUE, such as max_depth=4, not {text!r}.")
-    return name.strip(), value.strip()
+@app.command("tune")
+def tune_command(
+    file: options.File,
+    target: options.Target,
+    trials: Annotated[
+        int, typer.Option(min=1, metavar="N", help="How many, with those that --study has already.")
+    ] = tuning.TRIALS,
+    model: options.ModelOut = None,
+    study: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="Keep the trials here, and resume from any it holds."),
+    ] = None,
+    param: options.Param = None,
+    task: options.TaskKind = None,
+    holdout: Annotated[
+        float,
+        typer.Option(metavar="SHARE", help="The share of rows kept out of the search, to score."),
+    ] = training.HOLDOUT,
+    patience: options.Patience = training.PATIENCE,
+    device: options.Device = None,
+    drop: options.Drop = None,
+    categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
+    missing: options.Missing = None,
+    not_missing: options.NotMissing = None,
+    decimal: options.Decimal = None,
+    date_format: options.DateFormat = None,
+    delimiter: options.Delimiter = None,
+    skip_rows: options.SkipRows = None,
+    encoding: options.TextEncoding = options.Encoding.UTF_8,
+) -> None:
+    """Search for the best parameters, and train a model with them. Needs `gpuboost[optuna]`.
+
+    Reads the table as `train` does, and searches depth, learning rate, sampling and
+    regularisation. A parameter given by `--param` is not searched. The report compares the best
+    trial with the defaults, on rows that the search never saw.
+
+    `gpuboost tune churn.csv --target Churn --trials 50 --study churn.study --model churn.json`
+    """
+    tuning.run(options.request(**locals()), trials, study)
 
 
 @app.command("predict")
@@ -189,24 +122,24 @@ def predict_command(
     model: Annotated[
         Path, typer.Argument(metavar="MODEL", help="A model that gpuboost or XGBoost saved.")
     ],
-    file: File,
+    file: options.File,
     output: Annotated[
         Path,
         typer.Option("--output", "-o", metavar="OUT", help="Parquet if named so, otherwise CSV."),
     ],
     keep: Annotated[
-        list[str] | None, _columns("Copy a column to the output, such as an identifier.")
+        list[str] | None, options.columns("Copy a column to the output, such as an identifier.")
     ] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add each feature's SHAP value, and the bias.")
     ] = False,
-    device: Device = None,
-    missing: Missing = None,
-    decimal: Decimal = None,
-    date_format: DateFormat = None,
-    delimiter: Delimiter = None,
-    skip_rows: SkipRows = None,
-    encoding: TextEncoding = Encoding.UTF_8,
+    device: options.Device = None,
+    missing: options.Missing = None,
+    decimal: options.Decimal = None,
+    date_format: options.DateFormat = None,
+    delimiter: options.Delimiter = None,
+    skip_rows: options.SkipRows = None,
+    encoding: options.TextEncoding = options.Encoding.UTF_8,
 ) -> None:
     """Write a prediction for each row of a table.
 
@@ -233,7 +166,7 @@ def doctor_command() -> None:
 
 
 @app.command("demo")
-def demo_command(device: Device = None, model: ModelOut = None) -> None:
+def demo_command(device: options.Device = None, model: options.ModelOut = None) -> None:
     """Predict the prices of 53,940 diamonds, from a table that comes with gpuboost."""
     folder = resources.files("gpuboost.cli") / "demo_data"
     terminal.say("Demo", (folder / "CREDIT.txt").read_text("utf-8").splitlines()[0])

@@ -19,6 +19,8 @@ ESTIMATOR_ARGUMENTS = (
     "feature_types",
     "feature_weights",
     "early_stopping_rounds",
+    "validation_fraction",
+    "time_budget",
     "callbacks",
 )
 
@@ -79,6 +81,8 @@ class Arguments(BaseEstimator):
         multi_strategy: str | None = None,
         eval_metric: str | Callable[..., Any] | Sequence[str | Callable[..., Any]] | None = None,
         early_stopping_rounds: int | None = None,
+        validation_fraction: float | None = None,
+        time_budget: float | None = None,
         callbacks: Sequence[TrainingCallback] | None = None,
         **kwargs: Any,
     ) -> None:
@@ -121,6 +125,8 @@ class Arguments(BaseEstimator):
         self.multi_strategy = multi_strategy
         self.eval_metric = eval_metric
         self.early_stopping_rounds = early_stopping_rounds
+        self.validation_fraction = validation_fraction
+        self.time_budget = time_budget
         self.callbacks = callbacks
         if kwargs:
             self.kwargs = kwargs

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from gpuboost.backends.arrays import namespace, to_host
 from gpuboost.booster import Booster
 from gpuboost.booster.predicting import IterationRange
 from gpuboost.config import warn
-from gpuboost.data.fields import Fields
 from gpuboost.errors import XGBoostError
 from gpuboost.params import parse_params
 from gpuboost.sklearn import labels
@@ -60,11 +60,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
     ) -> tuple[list[Rows], Callable[[Booster], Booster]]:
         first, y = sets[0], labels.as_labels(sets[0].y)
         num_class = parse_params({"num_class": params.pop("num_class", None)}).num_class
-        if start is None:
-            classes = labels.find_classes(y, num_class)
-        else:
-            same = self.__sklearn_is_fitted__() and start.model is self._Booster.model
-            classes = self.classes_ if same else _saved_classes(start)
+        classes = self._find_classes(y, num_class, start)
         if num_class > 1 and num_class != len(classes):
             warn(
                 f"num_class={num_class} has no effect: y has {len(classes)} classes.",
@@ -81,9 +77,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):
             for rows in sets
         ]
         if self.class_weight is not None:
-            own = Fields(len(codes), 0).updated(copy=False, weight=first.weight).weight
-            weight = labels.row_weights(self.class_weight, classes, codes, own)
-            encoded[0] = replace(encoded[0], weight=weight)
+            reweigh = partial(labels.row_weights, self.class_weight, classes)
+            encoded[0] = replace(encoded[0], reweigh=reweigh)
 
         def finish(booster: Booster) -> Booster:
             metadata = {**booster.model.metadata, **labels.to_metadata(classes)}
@@ -92,6 +87,12 @@ class XGBClassifier(ClassifierMixin, XGBModel):
             return booster
 
         return encoded, finish
+
+    def _find_classes(self, y: np.ndarray, num_class: int, start: Booster | None) -> np.ndarray:
+        if start is None:
+            return labels.find_classes(y, num_class)
+        same = self.__sklearn_is_fitted__() and start.model is self._Booster.model
+        return self.classes_ if same else _saved_classes(start)
 
     def _choose_objective(self, params: dict[str, Any], n_classes: int) -> None:
         objective = params.get("objective") or "binary:logistic"

@@ -16,8 +16,8 @@ from gpuboost.errors import XGBoostError, releasing_memory
 from gpuboost.formulas.loss import Loss
 from gpuboost.params.table import SPECS
 from gpuboost.sklearn.fitted import Fitted
+from gpuboost.sklearn.fitting import Fit
 from gpuboost.sklearn.functions import Metrics, adapt_objective
-from gpuboost.training import train
 
 _DEFAULT_ROUNDS = 100
 
@@ -30,6 +30,8 @@ class Rows:
     base_margin: Any = None
     group: Any = None
     qid: Any = None
+    # From the labels and weights of the rows that a fit is given, the weights to train with.
+    reweigh: Callable[[np.ndarray, np.ndarray | None], np.ndarray] | None = None
 
     def is_same(self, other: "Rows") -> bool:
         return all(value is vars(other)[name] for name, value in vars(self).items())
@@ -58,6 +60,9 @@ class XGBModel(Fitted):
     `feature_types` and `feature_weights` of DMatrix. `objective` may come from `gpuboost.loss`
     or be a function (y_true, margin) -> (gradient, hessian), and `eval_metric` may be one
     (y_true, y_pred) -> score.
+
+    `validation_fraction` holds out that share of the rows to stop early on, and `time_budget`
+    bounds the seconds of training.
     """
 
     def __sklearn_tags__(self) -> Any:
@@ -122,13 +127,29 @@ class XGBModel(Fitted):
         early_stopping_rounds: int | None,
         callbacks: Sequence[TrainingCallback] | None,
     ) -> Self:
+        if isinstance(xgb_model, XGBModel):
+            xgb_model = xgb_model.get_booster()
+        start = None if xgb_model is None else Booster(model_file=xgb_model)
+        overrides = feature_weights, eval_metric, early_stopping_rounds, callbacks
+        fit, dtrain, evals = self._set_up(rows, held_out, start, *overrides)
+        fit.run(dtrain, evals, verbose if evals else False)
+        return self
+
+    def _set_up(
+        self,
+        rows: Rows,
+        held_out: Sequence[Rows] = (),
+        start: Booster | None = None,
+        feature_weights: Any = None,
+        eval_metric: Any = None,
+        early_stopping_rounds: int | None = None,
+        callbacks: Sequence[TrainingCallback] | None = None,
+    ) -> tuple[Fit, DMatrix, list[DMatrix]]:
+        """How to train, with the matrices of `rows` and of `held_out`."""
         if rows.y is None:
             raise XGBoostError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        if isinstance(xgb_model, XGBModel):
-            xgb_model = xgb_model.get_booster()
-        start = None if xgb_model is None else Booster(model_file=xgb_model)
         params = self.get_xgb_params()
         functions = self._take_functions(params, eval_metric)
         stopping, callbacks = self._round_control(early_stopping_rounds, callbacks)
@@ -138,28 +159,13 @@ class XGBModel(Fitted):
             feature_weights = self.feature_weights
         dtrain = self._matrix(rows, None if start is None else start.model.schema, feature_weights)
         schema = dtrain.dataset().features.schema
-        evals = [
-            (dtrain if other.is_same(rows) else self._matrix(other, schema), f"validation_{index}")
-            for index, other in enumerate(held_out)
-        ]
-        try:
-            booster = train(
-                params,
-                dtrain,
-                self.get_num_boosting_rounds(),
-                evals,
-                early_stopping_rounds=stopping,
-                verbose_eval=verbose,
-                xgb_model=start,
-                callbacks=callbacks,
-                **functions,
-            )
-        except KeyboardInterrupt as interrupt:
-            if hasattr(interrupt, "booster"):
-                self._Booster = finish(interrupt.booster)
-            raise
-        self._Booster = finish(booster)
-        return self
+        evals = [dtrain if each.is_same(rows) else self._matrix(each, schema) for each in held_out]
+        callbacks = list(callbacks or ())
+        return (
+            Fit(self, params, functions, stopping, callbacks, start, rows.reweigh, finish),
+            dtrain,
+            evals,
+        )
 
     def _round_control(self, early_stopping_rounds: Any, callbacks: Any) -> tuple[Any, Any]:
         return (

@@ -147,7 +147,8 @@ class Fitted(Arguments):
         restore_arguments(twin, booster.model.metadata["estimator"])
         arguments = {**twin.get_params(), "missing": booster.model.missing}
         arguments |= constraints_for_xgboost(booster.params, booster.feature_names)
-        arguments.pop("class_weight", None)
+        for name in ("class_weight", "validation_fraction", "time_budget"):
+            arguments.pop(name, None)
         converted = getattr(xgboost, ours.__name__)(**arguments)
         converted.load_model(booster.to_xgboost().save_raw())
         # Loading fills every argument from XGBoost's defaults.

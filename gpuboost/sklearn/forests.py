@@ -41,8 +41,12 @@ class _Forest(XGBModel):
         return 1
 
     def _round_control(self, early_stopping_rounds: Any, callbacks: Any) -> tuple[Any, Any]:
-        if any(super()._round_control(early_stopping_rounds, callbacks)):
-            raise XGBoostError("A forest is one round, so it has no early stopping or callbacks.")
+        asked = super()._round_control(early_stopping_rounds, callbacks)
+        if any(asked) or self.validation_fraction or self.time_budget:
+            raise XGBoostError(
+                "A forest is one round, so it has no early stopping or callbacks, and no "
+                "validation_fraction or time_budget."
+            )
         return None, None
 
 

@@ -131,11 +131,14 @@ def row_weights(
     if codes.ndim > 1:
         raise XGBoostError("class_weight needs one column of labels. Use sample_weight instead.")
     picks = codes.astype(np.intp)
-    if isinstance(class_weight, Mapping):
-        by_class = compute_class_weight(dict(class_weight), classes=classes, y=classes)
-    elif isinstance(class_weight, str) and class_weight == "balanced":
-        totals = np.bincount(picks, weights, len(classes))
-        by_class = totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, np.inf))
-    else:
-        raise XGBoostError(f"class_weight is 'balanced' or a dict, not {class_weight!r}.")
+    by_class = class_weights(class_weight, classes, np.bincount(picks, weights, len(classes)))
     return by_class[picks] * (1 if weights is None else weights)
+
+
+def class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """By class, given the total weight of each one's rows."""
+    if isinstance(class_weight, Mapping):
+        return compute_class_weight(dict(class_weight), classes=classes, y=classes)
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, np.inf))
+    raise XGBoostError(f"class_weight is 'balanced' or a dict, not {class_weight!r}.")
