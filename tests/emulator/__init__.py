@@ -14,7 +14,7 @@ def install():
 
     sys.modules["cupy"] = cupy
     sys.modules["cupy.cuda"] = cupy.cuda
-    sys.modules["cupy.cuda.nccl"] = nccl
+    sys.modules["cupy.cuda.nccl"] = cupy.cuda.nccl = nccl
     sys.modules["cupyx"] = cupyx
     os.environ["GPUBOOST_CHECK_CARD"] = "0"  # the tests compare it with the reference themselves
     return cupy
