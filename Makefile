@@ -18,7 +18,7 @@ TEST_CUDA = $(or $(CUDA),cuda13)
 
 TOOLS = build/tools
 
-.PHONY: help demo test lint format notebooks benchmark check-install check-docker install dev clean
+.PHONY: help demo test lint format docs notebooks benchmark check-install check-docker install dev clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -31,7 +31,7 @@ test: $(call installed,test $(TEST_CUDA)) ## Run the tests, on the GPU if there 
 	$(BIN)/python -m pytest $(if $(CUDA),,--numprocesses auto --maxprocesses 4 --dist worksteal) $(ARGS)
 
 dev: $(call installed,dev $(TEST_CUDA)) ## Install everything that the other targets use
-	touch $(call installed,$(CUDA)) $(call installed,test $(TEST_CUDA)) $(call installed,notebooks $(CUDA))
+	touch $(call installed,$(CUDA)) $(call installed,test $(TEST_CUDA)) $(call installed,notebooks $(CUDA)) $(call installed,docs)
 
 lint: dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
@@ -42,6 +42,9 @@ lint: dev ## Check style, types and the direction of imports
 format: dev ## Reformat the code
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+docs: $(call installed,docs) ## Build the manual, into build/manual/
+	$(BIN)/mkdocs build --strict
 
 notebooks: $(call installed,notebooks $(CUDA)) ## Execute the notebooks, into build/notebooks/
 	rm -rf build/notebooks && mkdir -p build && cp -r notebooks build/

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gpuboost import callback
+    from gpuboost import callback, integrations
     from gpuboost.config import config_context, get_config, set_config
     from gpuboost.core import Booster, DataIter, DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix
     from gpuboost.errors import DeviceError, XGBoostError
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         XGBRegressor,
         XGBRFClassifier,
         XGBRFRegressor,
+        cross_fit,
     )
     from gpuboost.training import cv, train
 
@@ -38,8 +39,10 @@ __all__ = [
     "XGBoostError",
     "callback",
     "config_context",
+    "cross_fit",
     "cv",
     "get_config",
+    "integrations",
     "loss",
     "plot_importance",
     "plot_learning_curve",
@@ -56,6 +59,7 @@ _NAMES_BY_MODULE = {
     "core": ("Booster", "DMatrix", "DataIter", "ExtMemQuantileDMatrix", "QuantileDMatrix"),
     "errors": ("DeviceError", "XGBoostError"),
     "formulas.loss": ("loss",),
+    "integrations": (),
     "plotting": ("plot_importance", "plot_learning_curve", "plot_tree", "to_graphviz"),
     "sklearn": (
         "XGBClassifier",
@@ -64,6 +68,7 @@ _NAMES_BY_MODULE = {
         "XGBRegressor",
         "XGBRFClassifier",
         "XGBRFRegressor",
+        "cross_fit",
     ),
     "training": ("cv", "train"),
 }
