@@ -17,6 +17,8 @@ from gpuboost.training.job import Job
 Scores = list[dict[tuple[str, str], float]]
 
 _ROWS_COMPARED = 1000
+_CELLS_COMPARED = 2**20
+_LABELS = ("label", "label_lower_bound", "label_upper_bound")
 
 
 class Task:
@@ -63,10 +65,12 @@ class Task:
         if self.evals[name] is self.dtrain:
             return True
         train, other = aligned(self.dtrain, model), aligned(self.evals[name], model)
-        if train.label is None or other.label is None:
+        n_rows = train.features.n_rows
+        same = (np.array_equal(vars(train)[name], vars(other)[name]) for name in _LABELS)
+        if n_rows != other.features.n_rows or not all(same):
             return False
-        if not np.array_equal(train.label, other.label):
-            return False
-        rows = np.arange(0, len(train.label), max(len(train.label) // _ROWS_COMPARED, 1))
+        # A sparse matrix may have millions of columns.
+        count = np.clip(_CELLS_COMPARED // model.schema.n_features, 1, _ROWS_COMPARED)
+        rows = np.arange(0, n_rows, max(n_rows // count, 1))
         ours, theirs = (to_host(data.features.take(rows).dense()) for data in (train, other))
         return np.array_equal(ours, theirs, equal_nan=True)
