@@ -58,10 +58,10 @@ def _check(device: str, expected: tuple[bytes, bytes]) -> bool:
 
 
 def _train_and_predict(device: str) -> tuple[bytes, bytes]:
-    """A job with missing values, categories, weights and sampling."""
+    """A job with missing values, many categories, weights and sampling."""
     rng = np.random.default_rng(0)
     values = rng.normal(size=(2000, 5))
-    values[:, 0] = rng.integers(0, 12, len(values))
+    values[:, 0] = rng.integers(0, 40, len(values))
     label = values[:, 0] % 3 + values[:, 1] * values[:, 2] + rng.normal(size=len(values)) > 1
     values[rng.random(values.shape) < 0.1] = np.nan
     data = DMatrix(values, label, weight=rng.uniform(0.5, 2, len(label)), feature_types=[*"cqqqq"])

@@ -11,7 +11,7 @@ from gpuboost.cli.output import check_destination
 from gpuboost.cli.target import Target
 from gpuboost.data.dmatrix import DMatrix, QuantileDMatrix
 from gpuboost.errors import XGBoostError
-from gpuboost.integrations.tracking import require
+from gpuboost.optional import require
 from gpuboost.params import canonical_values
 from gpuboost.prediction import evaluate
 from gpuboost.training import train

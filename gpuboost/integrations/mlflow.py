@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from gpuboost.booster import Booster
-from gpuboost.integrations.tracking import Points, Tracker, require
+from gpuboost.integrations.tracking import Points, Tracker
+from gpuboost.optional import require
 
 
 class MLflowCallback(Tracker):

@@ -2,7 +2,6 @@
 
 import tempfile
 from abc import ABC, abstractmethod
-from importlib import import_module
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -14,13 +13,6 @@ from gpuboost.callback import ANY_NUMBER, TrainingCallback, mean_of
 Points = list[tuple[int, dict[str, float]]]
 
 _SECONDS_BETWEEN_SENDS = 2.0  # a request for each round would take longer than the round
-
-
-def require(tool: str) -> Any:
-    try:
-        return import_module(tool)
-    except ImportError as error:
-        raise ImportError(f"This needs {tool}: pip install 'gpuboost[{tool}]'.") from error
 
 
 class Tracker(TrainingCallback, ABC):

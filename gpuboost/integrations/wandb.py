@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from gpuboost.booster import Booster
-from gpuboost.integrations.tracking import Points, Tracker, require
+from gpuboost.integrations.tracking import Points, Tracker
+from gpuboost.optional import require
 
 
 class WandbCallback(Tracker):

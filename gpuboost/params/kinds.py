@@ -114,15 +114,15 @@ def _levels(value: Any) -> tuple[float, ...]:
     return levels
 
 
-_UPDATER = choice(
-    "refresh",
-    "prune",
-    "grow_quantile_histmaker",
-    "grow_gpu_hist",
-    "grow_histmaker",
-    "grow_gpu_approx",
-    "grow_colmaker",
-)
+# XGBoost's names for the steps that grow trees, with the tree method of each.
+GROWERS = {
+    "grow_quantile_histmaker": "hist",
+    "grow_gpu_hist": "hist",
+    "grow_histmaker": "approx",
+    "grow_gpu_approx": "approx",
+    "grow_colmaker": "exact",
+}
+_UPDATER = choice("refresh", "prune", *GROWERS)
 
 
 def _updaters(value: Any) -> tuple[str, ...]:
