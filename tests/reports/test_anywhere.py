@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 import numpy as np
 import pytest
+from llvmlite.binding import ExecutionEngine
 from numba.core import caching
 from numpy.testing import assert_array_equal
 
@@ -173,3 +174,20 @@ def test_ctrl_c_stops_compiled_work_between_two_tasks(n_threads):
     stopped_at = count[0]
     time.sleep(0.02)
     assert count[0] == stopped_at
+
+
+def test_ctrl_c_during_code_generation_is_not_lost(tmp_path, monkeypatch):
+    """LLVM calls back into Python when it has done, and ctypes ignores what a callback raises."""
+    compile_and_run()
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    find, pending = ExecutionEngine._find_module_ptr, [KeyboardInterrupt]
+
+    def interrupted(engine, module):
+        if pending:
+            raise pending.pop()
+        return find(engine, module)
+
+    monkeypatch.setattr(ExecutionEngine, "_find_module_ptr", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        compile_and_run()
+    compile_and_run()

@@ -6,8 +6,8 @@ import os
 import sys
 import threading
 import types
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -68,6 +68,26 @@ class _Notice(event.Listener):
         """Nothing to add."""
 
 
+@contextmanager
+def _heeding_ctrl_c() -> Iterator[None]:
+    """While LLVM works, Ctrl-C is raised in one of its callbacks, where Python would drop it."""
+    before, dropped = sys.unraisablehook, list[BaseException]()
+
+    def keep(unraisable: Any) -> None:
+        if isinstance(unraisable.exc_value, KeyboardInterrupt):
+            dropped.append(unraisable.exc_value)
+        else:
+            before(unraisable)
+
+    sys.unraisablehook = keep
+    try:
+        yield
+    finally:
+        sys.unraisablehook = before
+    if dropped and threading.current_thread() is threading.main_thread():
+        raise dropped[0]
+
+
 def _numba_type(annotation: Any) -> Any:
     if annotation is int:
         return numba.int64
@@ -93,7 +113,7 @@ class Kernel:
     @property
     def compiled(self) -> Any:
         if self._compiled is None:
-            with _compiling, event.install_listener("numba:run_pass", _Notice()):
+            with _compiling, _heeding_ctrl_c(), event.install_listener("numba:run_pass", _Notice()):
                 self._compiled = self._compiled or self._compile()
         return self._compiled
 
