@@ -23,7 +23,7 @@ class Scorer:
         names: Sequence[str],
         data: Dataset,
         rows: Rows,
-        params: Params | str,
+        params: Params,
         n_classes: int,
     ) -> None:
         self.backend, self.rows, self.size = backend, rows, len(names) * TOTAL_SIZE
@@ -31,7 +31,6 @@ class Scorer:
             raise XGBoostError("An evaluation set has no rows.")
         if names and data.weight is not None and not data.peers.any(data.weight.any()):
             raise XGBoostError("Every weight of an evaluation set is zero.")
-        params = Params(objective=params) if isinstance(params, str) else params
         scored = Scored(backend, params, data, rows, n_classes)
         self._metrics = [metric.bind(scored, request) for metric, request in map(get_metric, names)]
         self.is_eager = any(metric.score_now for metric in self._metrics)

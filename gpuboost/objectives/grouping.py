@@ -11,6 +11,7 @@ from gpuboost.data.dataset import Dataset
 from gpuboost.errors import XGBoostError
 from gpuboost.formulas import links
 from gpuboost.formulas.elementary import exp, log
+from gpuboost.model.forest import offsets_of
 from gpuboost.objectives.labels import check_range, require_one_column
 
 _LARGEST_EXPONENTIAL_LABEL = 31
@@ -32,7 +33,7 @@ class Grouping:
         query = np.zeros(len(self._row_label), np.intp) if data.query is None else data.query
         self.members = np.argsort(query, kind="stable")
         self.query, self.sizes = query[self.members], np.bincount(query)
-        self.ptr = np.concatenate([[0], np.cumsum(self.sizes)])
+        self.ptr = offsets_of(self.sizes)
         self.position = np.arange(len(query)) - self.ptr[self.query]
         self.label = self._row_label[self.members].astype(np.float64)
         self.weight = np.ones(len(self.sizes))

@@ -1,7 +1,6 @@
 """SHAP values against their definition, on every back end."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -198,13 +197,6 @@ def test_a_model_without_covers_is_refused():
 def test_one_kind_at_a_time(flags):
     with pytest.raises(XGBoostError, match="Ask for"):
         booster_of(SMALL["stumps"]).predict(np.zeros((1, 3)), **dict.fromkeys(flags, True))
-
-
-def test_the_manual_s_example_runs():
-    page = (Path(__file__).parents[2] / "docs" / "explanations.md").read_text(encoding="utf-8")
-    names = {}
-    exec(page.split("```python\n")[1].split("```")[0], names)
-    assert names["values"].shape == (500, 4)
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])

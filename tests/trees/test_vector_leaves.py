@@ -133,7 +133,7 @@ def test_a_plot_shows_one_tree_with_a_line_for_each_output():
     pytest.importorskip("graphviz")
     booster = gb.train(VECTOR | {"max_depth": 1}, gb.DMatrix(*table(n_outputs=10)), 2)
     assert gb.to_graphviz(booster, tree_idx=1).source.count("and 3 more") == 2
-    with pytest.raises(XGBoostError, match="2 tree"):
+    with pytest.raises(XGBoostError, match="no tree 2: the model has 2,"):
         gb.to_graphviz(booster, tree_idx=2)
 
 

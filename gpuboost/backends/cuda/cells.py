@@ -10,7 +10,7 @@ from gpuboost.formulas.tracer import Formula
 
 THREADS = 256
 _MOST_CELLS_PER_BLOCK = 2**19  # keeps a block's int32 sums from overflowing
-_MOST_GRID_Y = 65535
+MOST_GRID_Y = 65535
 
 
 def striding_blocks(runtime: Runtime, n_rows: int, cells_per_row: int = 1, ways: int = 1) -> int:
@@ -36,7 +36,7 @@ def gradients(
 
 def describe(runtime: Runtime, gradients: Any, statistics: Any) -> None:
     planes, n_rows = 2 * gradients.shape[0], gradients.shape[2]
-    grid = striding_blocks(runtime, n_rows, ways=planes), min(planes, _MOST_GRID_Y)
+    grid = striding_blocks(runtime, n_rows, ways=planes), min(planes, MOST_GRID_Y)
     args = gradients, n_rows, planes, statistics
     runtime.launch(source("rounds.cu"), "describe", grid, THREADS, *args)
 

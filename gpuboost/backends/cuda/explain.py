@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.backends.bundles import pack_matrix
+from gpuboost.backends.cuda.cells import MOST_GRID_Y
 from gpuboost.backends.cuda.runtime import Runtime
 from gpuboost.backends.cuda.source import source
 from gpuboost.backends.forks import EXPLAIN_THREADS, TILE_ROWS, Explanation
@@ -12,7 +13,6 @@ from gpuboost.backends.forks import EXPLAIN_THREADS, TILE_ROWS, Explanation
 # Enough blocks for each multiprocessor that the last to finish keep few others waiting.
 _BLOCKS = 64
 _MOST_SPILLED_BYTES = 256 << 20
-_MOST_GRID_Y = 65_535
 
 
 def explain(
@@ -23,7 +23,7 @@ def explain(
         values = runtime.upload(values)
     n_tiles, n_columns = sums.shape[0], numbers["n_columns"]
     row_blocks = -(-n_tiles * TILE_ROWS // EXPLAIN_THREADS)
-    shares = min(-(-_BLOCKS * runtime.multiprocessors // row_blocks), _MOST_GRID_Y)
+    shares = min(-(-_BLOCKS * runtime.multiprocessors // row_blocks), MOST_GRID_Y)
 
     keys = runtime.empty((n_tiles, n_columns, TILE_ROWS), np.int64)
     grid, matrix = (row_blocks, min(shares, n_columns)), pack_matrix(runtime.address, values)
