@@ -79,7 +79,10 @@ class Search:
         """The first has the defaults. Each draws by its number, so resuming changes nothing."""
         done = len(finished(study))
         seed = (self.params.get("seed", 0) + done * 7919) % 2**32
-        study.sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
+        # A trial that a killed process left running must not count among the draws.
+        study.sampler = optuna.samplers.TPESampler(
+            n_startup_trials=_RANDOM_TRIALS, seed=seed, constant_liar=False
+        )
         if not done:
             defaults = parse_params(self.params)
             study.enqueue_trial({name: getattr(defaults, name) for name in self.names})

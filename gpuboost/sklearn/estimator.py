@@ -132,7 +132,7 @@ class XGBModel(Fitted):
         start = None if xgb_model is None else Booster(model_file=xgb_model)
         overrides = feature_weights, eval_metric, early_stopping_rounds, callbacks
         fit, dtrain, evals = self._set_up(rows, held_out, start, *overrides)
-        fit.run(dtrain, evals, verbose if evals else False)
+        fit.run(dtrain, evals, False if verbose is True and not evals else verbose)
         return self
 
     def _set_up(

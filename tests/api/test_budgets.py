@@ -41,7 +41,8 @@ def test_a_fraction_alone_stops_early_and_quietly_and_follows_the_seed(capsys):
     model = xgb.XGBRegressor(n_estimators=500, validation_fraction=0.2).fit(X, y)
     assert len(model.evals_result()["validation_0"]["rmse"]) == model.best_iteration + 31
     assert capsys.readouterr().out == ""
-    other = clone(model).set_params(seed=1).fit(X, y)
+    other = clone(model).set_params(seed=1).fit(X, y, verbose=10)
+    assert "[10]\tvalidation_0-rmse" in capsys.readouterr().out
     assert other.best_score != model.best_score == clone(model).fit(X, y).best_score
 
 
