@@ -135,8 +135,11 @@ class XGBClassifier(ClassifierMixin, XGBModel):
             return xp.ones((len(found), 1), found.dtype)
         if found.ndim > 1:
             return found
-        both = xp.empty((len(found), 2), found.dtype)  # xp.stack takes longer than a row's trees
-        both[:, 0], both[:, 1] = 1 - found, found
+        # One row is filled by scalars: stacking or slicing would take longer than its trees.
+        both = xp.empty((len(found), 2), found.dtype)
+        rows = 0 if len(found) == 1 else slice(None)
+        both[rows, 1] = chance = found[rows]
+        both[rows, 0] = 1 - chance
         return both
 
     def predict(

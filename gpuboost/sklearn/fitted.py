@@ -29,11 +29,12 @@ class Fitted(Arguments):
         return "_Booster" in vars(self)
 
     def get_booster(self) -> Booster:
-        if not self.__sklearn_is_fitted__():
+        try:
+            return self._Booster
+        except AttributeError:
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted: call fit or load_model."
-            )
-        return self._Booster
+            ) from None
 
     def set_params(self, **params: Any) -> Self:
         """Set arguments for the next `fit`. The device and thread count also apply at once."""
