@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.metrics import mean_absolute_error, r2_score
 
 import gpuboost as xgb
@@ -83,3 +84,18 @@ def test_early_stopping_watches_the_held_out_rows_in_the_right_direction(metric,
     model = xgb.XGBRegressor(eval_metric=metric, early_stopping_rounds=2, device="reference")
     model.fit(X, Y, eval_set=[table(18), (X.copy(), Y.copy())], verbose=False)
     assert 0 < model.best_iteration == best(model.evals_result()["validation_0"][metric.__name__])
+
+
+@pytest.mark.parametrize("objective", ["reg:gamma", "rank:ndcg", "survival:aft"])
+@pytest.mark.parametrize("contain", [np.asarray, sparse.csr_matrix])
+def test_a_copy_of_the_training_data_is_not_watched_though_it_is_last(objective, contain):
+    def matrix(seed):
+        params, X, fields = task(objective if objective in TASKS else "reg:gamma", seed)
+        if objective == "survival:aft":
+            fields = dict.fromkeys(("label_lower_bound", "label_upper_bound"), fields["label"])
+        return params | {"objective": objective}, xgb.DMatrix(contain(X), **fields)
+
+    (params, train), evals = matrix(25), [(matrix(26)[1], "held"), (matrix(25)[1], "train")]
+    booster = xgb.train(params, train, 2, evals, early_stopping_rounds=1, verbose_eval=False)
+    (scores,) = booster.evals_result["held"].values()
+    assert booster.best_score == scores[booster.best_iteration]
