@@ -37,6 +37,8 @@ class Model:
         if self.schema is not None and self.schema.absent_is_missing != self.from_xgboost:
             schema = replace(self.schema, absent_is_missing=self.from_xgboost)
             object.__setattr__(self, "schema", schema)
+        if (np.abs(self.intercept) > np.finfo(np.float32).max).any():
+            object.__setattr__(self, "float64_output", True)
 
     @property
     def n_outputs(self) -> int:

@@ -14,6 +14,8 @@ import xgboost
 from sklearn.datasets import load_iris
 
 import gpuboost
+from gpuboost import backends
+from gpuboost.backends.cuda import runtime
 from gpuboost.cli import doctor, training
 from gpuboost.cli.table_file import TableFile
 
@@ -209,6 +211,27 @@ def test_the_doctor_compares_each_device_with_the_reference(cli, monkeypatch):
     outcome = cli("doctor")
     assert outcome.status == 1
     assert "model differs" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "remedy"),
+    [
+        ("device_count", "cudaErrorInsufficientDriver: too old", "update the NVIDIA driver"),
+        ("versions", "Failure finding libnvrtc.so", "pip install 'gpuboost[cuda13]'"),
+        ("_module", "Failed to find CUDA headers", "pip install 'gpuboost[cuda13]'"),
+    ],
+)
+def test_the_doctor_names_what_is_missing_and_its_remedy(
+    cli, emulator, monkeypatch, name, cause, remedy
+):
+    def fail(*args):
+        raise RuntimeError(cause)
+
+    monkeypatch.setattr(backends, "_probe_cuda", backends._probe_cuda.__wrapped__)
+    monkeypatch.setattr(runtime, "_kernel", runtime._kernel.__wrapped__)
+    monkeypatch.setattr(runtime, name, fail)
+    report = cli("doctor").out
+    assert cause in report and remedy in report
 
 
 def test_a_plain_install_with_no_gpu_runs_every_command(tmp_path):

@@ -81,7 +81,7 @@ def test_duplicate_names_are_refused(door):
         ("a", "b", object),
         (dt.datetime(2024, 1, 1), dt.datetime(2024, 1, 1, 0, 0, 1), "datetime64[ns]"),
         (Decimal("0.1"), Decimal("0.2"), object),
-        (2**33, 2**33 + 1, "Int64"),
+        (2**52, 2**52 + 1, "Int64"),
         (False, True, "boolean"),
         (0.5, 1.5, pd.ArrowDtype(pa.float64())),
     ],

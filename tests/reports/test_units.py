@@ -67,6 +67,13 @@ def test_pseudo_huber_converges_on_targets_near_500():
     assert model.fit(X, y).score(X, y) > 0.9
 
 
+def test_a_constant_label_beyond_float32_is_predicted():
+    params, X, _ = task("reg:squarederror")
+    assert_allclose(
+        reloaded(fit(params, X, {"label": np.full(N_ROWS, 2.0**130)})).predict(X), 2.0**130
+    )
+
+
 def squared_error(y, margin):
     return margin - y, np.ones(len(y))
 
