@@ -1,5 +1,7 @@
 """The same row gets the same answer, through every door."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -135,3 +137,32 @@ def test_every_present_value_stays_on_the_present_side(device, contain):
     model = regressor(device, n_estimators=1, learning_rate=1, reg_lambda=0).fit(contain(X), y)
     others = np.array([100, -100, 0, np.inf, -np.inf, np.nan])[:, None]
     assert_allclose(model.predict(contain(others)), [1, 1, 1, 1, 1, 0], atol=1e-6)
+
+
+class Halves(xgb.DataIter):
+    def __init__(self, X, fields, folder):
+        super().__init__(folder)
+        self.X, self.fields = X, fields
+
+    def reset(self):
+        self.waiting = [slice(40, None), slice(40)]
+
+    def next(self, input_data):
+        if not self.waiting:
+            return False
+        rows = self.waiting.pop()
+        input_data(data=self.X[rows], **{name: of[rows] for name, of in self.fields.items()})
+        return True
+
+
+@pytest.mark.parametrize("kind", ["DMatrix", "QuantileDMatrix", "ExtMemQuantileDMatrix"])
+@pytest.mark.parametrize("contain", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("objective", ["rank:ndcg", "reg:gamma", "reg:quantileerror"])
+def test_batches_are_one_more_container_and_can_be_pickled(kind, contain, objective, tmp_path):
+    params, X, fields = task(objective, seed=27)
+    X = np.nan_to_num(X, nan=-999) + np.array([1.7e9, 0, 0, 0])
+    expected = fit(params, X, fields | {"missing": -999})
+    data = getattr(xgb, kind)(Halves(contain(X), fields, tmp_path), missing=-999)
+    for same in (data, pickle.loads(pickle.dumps(data))):
+        assert xgb.train(params, same, 3).save_raw() == expected.save_raw()
+        assert_array_equal(expected.predict(same), expected.predict(X))
