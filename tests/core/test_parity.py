@@ -97,7 +97,18 @@ def extreme_sums():
     return case
 
 
+def few_bins(n_rows):
+    """Columns that share bytes on the CPU, beside a constant, a large and a categorical one."""
+    case = plain_case(n_rows, 45, n_categories={1: 5}, max_bin=300, max_depth=4)
+    case.values[:, 2:38] = case.values[:, 2:38] > 0.3
+    case.values[:, 38:43] = np.round(case.values[:, 38:43] * [0, 0.5, 1, 2, 20])
+    case.values[::7, 3] = np.nan
+    return case
+
+
 NAMED = {
+    "few bins": lambda: few_bins(3000),
+    "few bins, narrow": lambda: few_bins(17_000),
     "narrow": lambda: plain_case(17_000, 35, objective="binary:logistic", max_depth=3),
     "narrow classes": lambda: plain_case(
         17_000, 5, objective="multi:softprob", num_class=3, max_depth=3, subsample=0.7
@@ -129,6 +140,7 @@ SLOW_TO_EMULATE = {
     "narrow",
     "narrow approx",
     "every bin used",
+    "few bins, narrow",
     "few rows to a bin",
     "flushes",
     "missed by the sample",

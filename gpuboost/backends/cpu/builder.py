@@ -1,9 +1,20 @@
 """The steps of growing trees, as launches of the CPU's kernels."""
 
+from typing import Any
+
 import numpy as np
 
 from gpuboost.backends.bundles import BINS, bins_fields
-from gpuboost.backends.cpu import features, few_rows, histogram, nodes, partition, split, work
+from gpuboost.backends.cpu import (
+    features,
+    few_rows,
+    histogram,
+    joint,
+    nodes,
+    partition,
+    split,
+    work,
+)
 from gpuboost.backends.cpu.compiling import Kernel
 from gpuboost.backends.cpu.runtime import Runtime
 from gpuboost.backends.interface import Wave
@@ -32,8 +43,11 @@ class Builder(Workspace):
         self.n_shards = -(-plan["n_rows"] // shard_rows)
         page_shards = -(-bins.page_rows // shard_rows) or self.n_shards
         n_pages = -(-self.n_shards // page_shards)
+        is_tiled = type(bins) is Bins and bins.cells.size > 0  # neither sparse nor exact
+        if is_tiled:
+            self.lanes = joint.lanes_of(runtime, bins)
         # Other workers' rows, other outputs and sparse entries reach the search only as histograms.
-        reads_rows = plan.peers.is_alone and not plan["is_vector"] and type(bins) is Bins
+        reads_rows = plan.peers.is_alone and not plan["is_vector"] and is_tiled
         few = few_rows.limit(n_bins) if reads_rows else -1
         self.allocate(
             few_rows=few,
@@ -42,7 +56,7 @@ class Builder(Workspace):
             shard_rows=shard_rows,
             n_shards=self.n_shards,
             n_threads=runtime.n_threads,
-            n_tiles=len(bins.layout.tiles),
+            n_lane_tiles=self.lanes.record["n_tiles"].item() if is_tiled else 1,
             n_feature_groups=max(1, min(len(n_bins), self.shares, int(n_bins.sum()) // 1024)),
             max_parts=n_pages * self.wave_size * self.numbers["max_jobs"] + self.shares,
             scratch_size=split.SCRATCH_PER_BIN * int(n_bins.max()) + 128,
@@ -56,8 +70,8 @@ class Builder(Workspace):
         even = -(-n_rows * self.wave_size // (self.shares * 64)) * 64
         return min(most, max(even, _LEAST_SHARD_ROWS))
 
-    def _launch_counted(self, kernel: Kernel, count: int) -> None:
-        self.runtime.launch(kernel, self.arrays["task_counts"][count:], self.work)
+    def _launch_counted(self, kernel: Kernel, count: int, *args: Any) -> None:
+        self.runtime.launch(kernel, self.arrays["task_counts"][count:], self.work, *args)
 
     def plant(self, wave: Wave, gradients: np.ndarray, statistics: np.ndarray) -> None:
         launch, first = self.runtime.launch, wave.first_output
@@ -66,7 +80,7 @@ class Builder(Workspace):
 
     def build_histograms(self, wave: Wave, step: int) -> None:
         self.runtime.launch(histogram.schedule, 1, self.work, wave.n_trees)
-        self._launch_counted(histogram.build, work.HISTOGRAM_TASKS)
+        self._launch_counted(histogram.build, work.HISTOGRAM_TASKS, self.lanes)
 
     def find_splits(self, wave: Wave, step: int) -> None:
         if self.plan.masks_features:

@@ -11,12 +11,14 @@ import numpy as np
 
 from gpuboost.backends.cpu.compiling import Bytes, Int64s, Kernel, helper
 from gpuboost.backends.cpu.intrinsics import (
+    add_pair,
     add_to_bins,
     atomic_swap,
     prefetch,
     retyped,
     stack,
 )
+from gpuboost.backends.cpu.joint import Lanes, split_off_first
 from gpuboost.backends.cpu.work import (
     CATEGORICAL_TASKS,
     HISTOGRAM_TASKS,
@@ -37,6 +39,7 @@ from gpuboost.formulas.fixed_point import ROWS_PER_FLUSH
 
 _SPACING = SMALL_BINS + 8  # so that equal bins of neighbouring features share no cache set
 _SUMS = TILE_WIDTH * _SPACING * 2
+_FEATURE_SUMS = 2 * SMALL_BINS
 _AHEAD = 32  # rows between a prefetch and its use
 _LEAST_PART = 2048
 _EMPTY, _LOCKED, _FILLED = range(3)
@@ -74,7 +77,7 @@ def schedule(task: int, thread: int, work: Work, n_trees: int) -> None:
             n_searches += 1
 
     shares = TASKS_PER_THREAD * work.n_threads if work.n_threads > 1 else 1
-    target, n_parts = max(total * work.n_tiles // shares + 1, _LEAST_PART), 0
+    target, n_parts = max(total * work.n_lane_tiles // shares + 1, _LEAST_PART), 0
     # Bins mapped from a file go a page at a time, for all jobs, so that each is read once.
     for page in range(0, work.n_shards, work.page_shards):
         end = min(page + work.page_shards, work.n_shards)
@@ -91,17 +94,17 @@ def schedule(task: int, thread: int, work: Work, n_trees: int) -> None:
                     part = work.parts[n_parts]
                     part.search, part.first_shard, part.end_shard = search, first, shard + 1
                     n_parts, first, count = n_parts + 1, shard + 1, 0
-    for lock in range(n_searches * work.n_tiles):
+    for lock in range(n_searches * work.n_lane_tiles):
         work.locks[lock] = _EMPTY
-    work.task_counts[HISTOGRAM_TASKS] = n_parts * work.n_tiles
+    work.task_counts[HISTOGRAM_TASKS] = n_parts * work.n_lane_tiles
     work.task_counts[NUMERIC_TASKS] = n_searches * work.n_feature_groups
     work.task_counts[CATEGORICAL_TASKS] = n_searches * work.n_categorical
     work.task_counts[NODE_TASKS] = n_searches * 2
     work.task_counts[JOB_TASKS] = n_searches
 
 
-def _row_adder(lanes: int) -> Any:
-    """Adds rows to sums of `lanes` words: 1 for narrow pairs, 2 for wide."""
+def _row_adder(words: int) -> Any:
+    """Adds rows to sums of so many words: 1 for narrow pairs, 2 for wide."""
 
     @helper
     def add_rows(
@@ -112,8 +115,8 @@ def _row_adder(lanes: int) -> Any:
             coming = rows[min(i + _AHEAD, n - 1)]
             prefetch(cells + coming * stride)
             prefetch(pairs + coming)
-            value[0], value[1] = unpack(pairs[rows[i]]) if lanes == 2 else (pairs[rows[i]], 0)
-            add_to_bins(sums, cells + rows[i] * stride, value, width, lanes, _SPACING)
+            value[0], value[1] = unpack(pairs[rows[i]]) if words == 2 else (pairs[rows[i]], 0)
+            add_to_bins(sums, cells + rows[i] * stride, value, width, words, _SPACING)
 
     return add_rows
 
@@ -122,70 +125,73 @@ _add_narrow, _add_wide = _row_adder(1), _row_adder(2)
 
 
 @helper
-def _clear(work: Work, tile: Any, sums: Int64s, lanes: int) -> None:
-    for lane in range(tile.width):
-        own = sums + lanes * lane * _SPACING
-        for i in range(lanes * work.features[work.members[tile.first + lane]].n_bins):
-            own[i] = 0
+def _write(out: Int64s, sums: Int64s, n_bins: int, words: int, is_first: bool) -> None:
+    if words == 2:
+        for i in range(2 * n_bins):
+            out[i] = sums[i] + (0 if is_first else out[i])
+    else:
+        for i in range(n_bins):
+            grad, hess = unpack(sums[i])
+            out[2 * i] = grad + (0 if is_first else out[2 * i])
+            out[2 * i + 1] = hess + (0 if is_first else out[2 * i + 1])
 
 
 @helper
 def _flush(
-    work: Work, tree: int, slot: int, tile: Any, sums: Int64s, lanes: int, lock: Int64s
+    work: Work,
+    lanes: Lanes,
+    tree: int,
+    slot: int,
+    tile: Any,
+    sums: Int64s,
+    words: int,
+    lock: Int64s,
 ) -> None:
     """Add `sums` to the node's histogram; the first to come sets it, so it needs no clearing."""
-    state = _LOCKED
+    state, alone = _LOCKED, stack(np.int64, _FEATURE_SUMS)
     while state == _LOCKED:
         state = atomic_swap(lock, _LOCKED)
-    for lane in range(tile.width):
-        feature = work.members[tile.first + lane]
-        out, own = histogram_of(work, tree, slot, feature), sums + lanes * lane * _SPACING
-        n_bins = work.features[feature].n_bins
-        if lanes == 2:
-            for i in range(2 * n_bins):
-                out[i] = own[i] + (out[i] if state == _FILLED else 0)
-        elif state == _FILLED:
-            for i in range(n_bins):
-                grad, hess = unpack(own[i])
-                out[2 * i] += grad
-                out[2 * i + 1] += hess
-        else:
-            for i in range(n_bins):
-                out[2 * i], out[2 * i + 1] = unpack(own[i])
+    for lane in range(tile.first, tile.first + tile.width):
+        joint, size = sums + words * (lane - tile.first) * _SPACING, lanes.n_bins[lane]
+        for member in range(lanes.ptr[lane], lanes.ptr[lane + 1]):
+            feature, own = lanes.members[member], joint
+            n_bins = np.int64(work.features[feature].n_bins)
+            if member + 1 < lanes.ptr[lane + 1]:
+                size, own = size // n_bins, alone
+                split_off_first(joint, n_bins, size, words, own)
+            _write(histogram_of(work, tree, slot, feature), own, n_bins, words, state == _EMPTY)
     atomic_swap(lock, _FILLED)
 
 
 @Kernel
-def build(task: int, thread: int, work: Work) -> None:
-    part, tile = work.parts[task // work.n_tiles], work.tiles[task % work.n_tiles]
+def build(task: int, thread: int, work: Work, lanes: Lanes) -> None:
+    part, tile = work.parts[task // lanes.n_tiles], lanes.tiles[task % lanes.n_tiles]
     tree = work.searches[part.search].tree
     job = work.jobs[tree * work.max_jobs + work.searches[part.search].job]
-    lock = work.locks + (part.search * work.n_tiles + task % work.n_tiles)
+    lock = work.locks + (part.search * lanes.n_tiles + task % lanes.n_tiles)
     node, stride, width = job.left + built_side(job), np.int64(tile.stride), np.int64(tile.width)
-    lanes = 1 if work.trees[tree].narrow and not tile.large else 2
+    words = 1 if work.trees[tree].narrow and not tile.large else 2
     sums = work.scratch + thread * work.scratch_size if tile.large else stack(np.int64, _SUMS)
-    _clear(work, tile, sums, lanes)
-    unflushed = 0
-    for shard in range(part.first_shard, part.end_shard):
-        first_row, span = shard * work.shard_rows, span_of(work, tree, node, shard)
-        cells = work.cells + (tile.offset + first_row * stride)
-        pairs = work.pairs + (tree * work.n_rows + first_row)
-        order = work.row_order + (tree * work.n_rows + first_row)
-        begin, end = span[0], span[1]
-        if tile.large:
-            for i in range(begin, end):
-                own = sums + 2 * retyped(cells, np.uint16)[order[i]]
-                grad, hess = unpack(pairs[order[i]])
-                own[0] += grad
-                own[1] += hess
-            continue
-        if lanes == 1 and unflushed + end - begin > ROWS_PER_FLUSH:
-            _flush(work, tree, job.new_slot, tile, sums, lanes, lock)
-            _clear(work, tile, sums, lanes)
-            unflushed = 0
-        unflushed += end - begin
-        if lanes == 1:
-            _add_narrow(sums, cells, stride, width, pairs, order + begin, end - begin)
-        else:
-            _add_wide(sums, cells, stride, width, pairs, order + begin, end - begin)
-    _flush(work, tree, job.new_slot, tile, sums, lanes, lock)
+    shard = np.int64(part.first_shard)
+    while shard < part.end_shard:
+        for lane in range(width):
+            for i in range(words * lanes.n_bins[tile.first + lane]):
+                sums[words * lane * _SPACING + i] = 0
+        unflushed = 0
+        while shard < part.end_shard:
+            first_row, span = shard * work.shard_rows, span_of(work, tree, node, shard)
+            cells, n = lanes.cells + (tile.offset + first_row * stride), span[1] - span[0]
+            pairs = work.pairs + (tree * work.n_rows + first_row)
+            rows = work.row_order + (tree * work.n_rows + first_row + span[0])
+            if tile.large:
+                for i in range(n):
+                    grad, hess = unpack(pairs[rows[i]])
+                    add_pair(sums + 2 * retyped(cells, np.uint16)[rows[i]], grad, hess)
+            elif words == 2:
+                _add_wide(sums, cells, stride, width, pairs, rows, n)
+            elif unflushed + n <= ROWS_PER_FLUSH:
+                _add_narrow(sums, cells, stride, width, pairs, rows, n)
+            else:
+                break
+            shard, unflushed = shard + 1, unflushed + n
+        _flush(work, lanes, tree, job.new_slot, tile, sums, words, lock)

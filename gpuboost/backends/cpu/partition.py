@@ -12,6 +12,7 @@ import numpy as np
 from gpuboost.backends.cpu.compiling import BinsBundle, Bytes, Float32s, Kernel, helper
 from gpuboost.backends.cpu.intrinsics import copy_bytes, is_null, retyped, stack
 from gpuboost.backends.cpu.nodes import saved_place
+from gpuboost.backends.cpu.vectors import COMPRESSED, compress, compressible
 from gpuboost.backends.cpu.work import MOST_SHARD_ROWS, Work, span_of
 from gpuboost.backends.layout import SMALL_BINS
 from gpuboost.backends.records import ALL_ROWS, NONE
@@ -60,8 +61,10 @@ def quantise_rows(
 @helper
 def _move_flagged_last(rows: Any, n: int, flags: Bytes) -> int:
     """Stably move the flagged rows to the end, and count them."""
-    aside, n_aside = stack(np.uint16, MOST_SHARD_ROWS), 0
-    for i in range(n):
+    aside, n_aside, whole = stack(np.uint16, MOST_SHARD_ROWS), 0, compressible(n)
+    for i in range(0, whole, COMPRESSED):
+        n_aside += compress(rows + i, flags + i, rows + (i - n_aside), aside + n_aside)
+    for i in range(whole, n):
         row = rows[i]
         rows[i - n_aside] = aside[n_aside] = row
         n_aside += flags[i]

@@ -11,7 +11,7 @@ import numpy as np
 from gpuboost.backends.bundles import Bundle, Packed, pack_matrix
 from gpuboost.backends.cpu.compiling import Float32s, Float64s, Int64s, Kernel, MatrixBundle, helper
 from gpuboost.backends.cpu.intrinsics import is_null, stack
-from gpuboost.backends.cpu.matrix import read_column
+from gpuboost.backends.cpu.matrix import read_cell, read_column
 from gpuboost.backends.cpu.runtime import Runtime
 from gpuboost.model.packed import PACKED_TREE, STEP, PackedForest
 
@@ -143,26 +143,27 @@ def _predict_row(
     row: Float64s,
     scores: Float32s,
 ) -> None:
-    """With one row, it is a block of trees that descends together."""
-    nodes = stack(np.int64, BLOCK)
+    """With one row, it is trees that descend abreast."""
+    steps, own = forest.steps, stack(np.int64, _ABREAST)
     for c in range(forest.n_columns):
-        read_column(matrix, forest.columns[c] >> 1, 0, 1, row + c)
-        if forest.columns[c] & 1 and row[c] != row[c]:
-            row[c] = np.inf
-    for first in range(first_tree, end_tree, BLOCK):
-        n, trees, depth, has_sets = min(BLOCK, end_tree - first), forest.trees + first, 0, 0
-        for i in range(n):
-            nodes[i] = trees[i].root
-            depth, has_sets = max(depth, trees[i].depth), has_sets | trees[i].has_sets
+        value = read_cell(matrix, 0, forest.columns[c] >> 1)
+        row[c] = np.inf if forest.columns[c] & 1 and value != value else value
+    for first in range(first_tree, end_tree, _ABREAST):
+        depth, has_sets = 0, 0
+        for k in range(_ABREAST):
+            tree = forest.trees[min(first + k, end_tree - 1)]
+            own[k], depth, has_sets = tree.root, max(depth, tree.depth), has_sets | tree.has_sets
         for _ in range(depth):
-            for i in range(n):
-                step = forest.steps[nodes[i]]
-                if has_sets:
-                    nodes[i] = _next_node(forest, nodes[i], row[step.column])
-                else:
-                    nodes[i] = step.left + (row[step.column] >= step.threshold)
-        for i in range(n):
-            scores[trees[i].output] += forest.values[nodes[i]]
+            if has_sets:
+                for k in range(_ABREAST):
+                    own[k] = _next_node(forest, own[k], row[steps[own[k]].column])
+            else:
+                for k in range(_ABREAST):
+                    step = steps[own[k]]
+                    own[k] = step.left + (row[step.column] >= step.threshold)
+        for k in range(_ABREAST):
+            if first + k < end_tree:
+                scores[forest.trees[first + k].output] += forest.values[own[k]]
 
 
 def placed_forest(runtime: Runtime, forest: PackedForest) -> Packed:

@@ -3,11 +3,12 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 
 from gpuboost.backends.cpu.intrinsics import intrinsic
 
 FAN = 16
+COMPRESSED = 32
 LABELLED_ROWS = 512  # enough vectors of bytes to hide a comparison's latency
 _BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
@@ -83,3 +84,39 @@ def running_sums(typing: Any, target: Any, pairs: Any, carry: Any) -> Any:
         _store(builder, args[2], builder.add(carried, shuffled(sums, [6, 7] * 4)))
 
     return types.none(target, pairs, carry), emit
+
+
+def _can_compress(context: Any) -> bool:
+    """LLVM's stand-in for this instruction branches on every lane, so it has to be the real one."""
+    return "+avx512vbmi2" in context.codegen().magic_tuple()[2]
+
+
+@intrinsic
+def compressible(typing: Any, count: Any) -> Any:
+    """How many of `count` rows go through `compress`: none, on a CPU without it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.and_(args[0], _INT64(-COMPRESSED if _can_compress(context) else 0))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def compress(typing: Any, rows: Any, flags: Any, unflagged: Any, flagged: Any) -> Any:
+    """Part COMPRESSED two-byte rows by their flags, and count the flagged. Both targets are
+    written to their full length."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not _can_compress(context):
+            return _INT64(0)
+        rows = _load(builder, args[0], ir.IntType(16), COMPRESSED)
+        found = _load(builder, args[1], _BYTE, COMPRESSED)
+        for target, test in zip(args[2:], ("==", "!="), strict=True):
+            mask = builder.icmp_unsigned(test, found, found.type(None))
+            kind = ir.FunctionType(rows.type, [rows.type, rows.type, mask.type])
+            name = "llvm.x86.avx512.mask.compress.v32i16"
+            function = cgutils.get_or_insert_function(builder.module, kind, name)
+            _store(builder, target, builder.call(function, [rows, rows, mask]))
+        return builder.ctpop(builder.zext(builder.bitcast(mask, _INT32), _INT64))
+
+    return types.int64(rows, flags, unflagged, flagged), emit

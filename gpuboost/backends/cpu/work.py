@@ -29,7 +29,7 @@ SHAPES: Shapes = {
     "root_sums": (np.int64, ("wave_size", "n_shards", 2)),
     "searches": (SEARCH, ("wave_size", "max_jobs")),
     "parts": (PART, ("max_parts",)),
-    "locks": (np.int64, ("wave_size", "max_jobs", "n_tiles")),
+    "locks": (np.int64, ("wave_size", "max_jobs", "n_lane_tiles")),
     "task_counts": (np.int64, (5,)),
     "scratch": (np.int64, ("n_threads", "scratch_size")),
     # For few_rows.py. Between uses, tallies and marks are zero.
