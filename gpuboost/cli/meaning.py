@@ -20,7 +20,10 @@ _LIKE_A_NUMBER = r"[-+]?[$€£¥]? ?(\d+|\d{1,3}([.,'' \x{a0}\x{202f}]\d{3})+)(
 _LIKE_A_TIME = (
     rf"{ISO_TIME}|{CLOCK_TIME}|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?( .*)?|\d\d?\.\d\d?\.\d{{4}}( .*)?"
 )
-_ID_NAME = re.compile(r"(?i:(.*[ _.])?id|column \d+|unnamed: \d+|__index_level_\d+__)|.*[a-z]I[dD]")
+_ID_NAME = re.compile(
+    r"(?i:(.*[ _.])?id|column \d+|unnamed: \d+|__index_level_\d+__|index|row[ _.]?(names?|number)?)"
+    r"|.*[a-z]I[dD]"
+)
 _FEWEST_IDENTIFIERS = 20
 
 
