@@ -22,12 +22,12 @@ def run_rounds(job: Job, model: Any, advance: Advance, log: EvalsLog) -> Any:
     """
     try:
         model = _train(job, model, advance, log)
+        for callback in job.callbacks:
+            callback.on_success(model)
     except BaseException as error:
         for callback in job.callbacks:
             callback.on_failure(error)
         raise
-    for callback in job.callbacks:
-        callback.on_success(model)
     return model
 
 
