@@ -43,3 +43,4 @@ nav:
   - Develop:
       - architecture.md
       - kernels.md
+      - gpu-costs.md
