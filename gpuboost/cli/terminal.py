@@ -7,13 +7,14 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 from rich.table import Table
 from rich.text import Text
 
+from gpuboost.model.describe import printable
+
 _out = Console(highlight=False)
 _err = Console(highlight=False, stderr=True)
 
 
 def _printable(text: str, console: Console) -> str:
-    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-    return shown.encode(console.encoding, "backslashreplace").decode(console.encoding)
+    return printable(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
 
 
 def say(label: str, text: str, style: str = "bold") -> None:

@@ -29,7 +29,6 @@ from gpuboost.data.sources import (
     check_unique,
     column_of,
     column_title,
-    device_of,
     open_source,
     some,
 )
@@ -147,7 +146,7 @@ def read_table(
         source.names = check_names(feature_names, n_features)
     if feature_types is not None:
         source.types = check_types(feature_types, n_features)
-    with device_of(source.matrix):
+    with arrays.device_of(source.matrix):
         if schema is not None:
             return Table(_align(source, schema, missing, copy), schema)
         table = _learn(source, missing, copy)

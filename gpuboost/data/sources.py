@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -55,11 +54,6 @@ def some(items: Sequence[Any], most: int = 5) -> str:
     return ", ".join(map(repr, items[:most])) + rest
 
 
-def device_of(array: Any) -> AbstractContextManager[Any]:
-    """CuPy computes on the current card, which need not be the one that holds `array`."""
-    return array.device if arrays.is_device_array(array) else nullcontext()
-
-
 def open_source(
     data: Any, *, copy: bool = False, by_column: bool = False, vector: bool = False
 ) -> Source:
@@ -78,7 +72,7 @@ def open_source(
     if isinstance(data, list | tuple | range):
         return _from_array(_from_list(data), vector)
     if arrays.is_device_array(data):
-        with device_of(array := arrays.adopt(data)):
+        with arrays.device_of(array := arrays.adopt(data)):
             return _from_array(array, vector)
     if hasattr(data, "tocsr"):
         matrix = sparse.from_scipy(data)

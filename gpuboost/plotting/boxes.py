@@ -31,10 +31,6 @@ class Box:
     children: tuple[int, ...]  # the ids for "yes" and "no"; none at a leaf or at the depth limit
     answer: str  # on the edge from the parent
 
-    @property
-    def is_yes(self) -> bool:
-        return self.answer.startswith("yes")
-
 
 def checked_rankdir(rankdir: str | None) -> str:
     if rankdir not in (None, "TB", "UT", "LR", "BT", "RL"):

@@ -1,8 +1,6 @@
-"""What the plots share: their input, their optional libraries and their way with text."""
+"""What the plots share: their input and their way with text."""
 
-import importlib
 import math
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,13 +11,6 @@ from gpuboost.model.model import Model
 # Names come from users' data, so a dollar sign in one must not start a formula.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 MAX_INCHES = 80  # a side of a figure; 8,000 pixels at the usual resolution
-
-
-def optional_library(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        raise ImportError(f"This plot needs {error.name}: pip install 'gpuboost[plot]'") from error
 
 
 def booster_of(source: Any) -> Any:

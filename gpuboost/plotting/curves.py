@@ -8,7 +8,8 @@ import numpy as np
 
 from gpuboost.errors import XGBoostError
 from gpuboost.model.describe import printable
-from gpuboost.plotting.common import LITERAL, booster_of, model_of, optional_library
+from gpuboost.optional import require
+from gpuboost.plotting.common import LITERAL, booster_of, model_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +44,7 @@ def plot_learning_curve(
         raise XGBoostError(f"There are no scores for {metric!r}, only for {list(curves)}.")
 
     if ax is None:
-        ax = optional_library("matplotlib.pyplot").figure(layout="tight").add_subplot()
+        ax = require("matplotlib.pyplot", "plot").figure(layout="tight").add_subplot()
     lines: list[Any] = []
     labels = [printable(str(name)) for name in curves[metric]]
     for scores in curves[metric].values():

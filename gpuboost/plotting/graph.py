@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from gpuboost.model.describe import FeatureMap
+from gpuboost.optional import require
 from gpuboost.plotting import boxes
-from gpuboost.plotting.common import optional_library
 
 if TYPE_CHECKING:
     import graphviz
@@ -32,7 +32,7 @@ def to_graphviz(
 
     The two ``*_params`` hold Graphviz attributes of nodes; other keywords are those of the graph.
     """
-    graphviz = optional_library("graphviz")
+    graphviz = require("graphviz", "plot")
     index = boxes.chosen_tree(tree_idx, num_trees)
     tree = {box.id: box for box in boxes.tree_boxes(booster, index, fmap, with_stats, max_depth)}
     graph = graphviz.Digraph(

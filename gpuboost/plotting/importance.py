@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from gpuboost.errors import XGBoostError
 from gpuboost.model.describe import FeatureMap, printable
 from gpuboost.model.importance import importance
-from gpuboost.plotting.common import LITERAL, MAX_INCHES, brief, model_of, optional_library
+from gpuboost.optional import require
+from gpuboost.plotting.common import LITERAL, MAX_INCHES, brief, model_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,7 +49,7 @@ def plot_importance(
     names, values = zip(*reversed(ranked), strict=True)
 
     if ax is None:
-        plt = optional_library("matplotlib.pyplot")
+        plt = require("matplotlib.pyplot", "plot")
         width, least = plt.rcParams["figure.figsize"]
         tall = min(max(least, 1 + _INCHES_PER_BAR * len(names)), MAX_INCHES)
         ax = plt.figure(figsize=(width, tall), layout="tight").add_subplot()

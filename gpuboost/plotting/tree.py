@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from gpuboost.config import warn
 from gpuboost.model.describe import FeatureMap
+from gpuboost.optional import require
 from gpuboost.plotting import boxes
-from gpuboost.plotting.common import optional_library
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +42,7 @@ def plot_tree(
     if unused := {*kwargs, *split_style, *leaf_style} - set(boxes.SPLIT_STYLE):
         warn(f"plot_tree draws without Graphviz and ignores {sorted(unused)}; see to_graphviz.")
 
-    optional_library("matplotlib")
+    require("matplotlib", "plot")
     from gpuboost.plotting.tree_artists import TreeDrawing
 
     drawing = TreeDrawing(tree, direction)

@@ -18,7 +18,7 @@ from gpuboost.errors import XGBoostError
 from gpuboost.formulas import thresholds
 from gpuboost.model.codec import columns, fields, json_text
 from gpuboost.model.codec.fields import field, require
-from gpuboost.model.codec.read_trees import MAX_CATEGORIES
+from gpuboost.model.codec.read_trees import N_CODES
 from gpuboost.model.codec.write_trees import deciding_columns
 from gpuboost.model.forest import LEAF, Forest
 from gpuboost.model.model import Model
@@ -201,7 +201,7 @@ def _read_codes(schema: Schema, extras: dict[str, Any]) -> dict[int, np.ndarray]
         require(
             0 <= feature < schema.n_features
             and feature not in schema.categories
-            and ((values >= 0) & (values < MAX_CATEGORIES)).all()
+            and ((values >= 0) & (values < N_CODES)).all()
             and (values[:-1] < values[1:]).all(),
             f"the codes of feature {fields.shown(feature)} are out of range or out of order",
         )

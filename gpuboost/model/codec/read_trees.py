@@ -11,7 +11,7 @@ from gpuboost.model.codec.fields import count, field, require
 from gpuboost.model.codec.numbering import renumber, require_of_trees
 from gpuboost.model.forest import LEAF, NODE, Forest, offsets_of, ranks_within, spans
 
-MAX_CATEGORIES = 2**24  # every code is exact in float32
+N_CODES = 2**24  # every code is exact in float32
 MAX_EXPANDED_CATEGORIES = 2**26  # in all sets together, once vector leaves are expanded
 _CATEGORIES_PER_NODE = 256  # allowed beyond that, for models that are large in themselves
 _MAX_COUNT = 2**31 - 1
@@ -142,8 +142,8 @@ def _read_sets(
     require_of_trees(starts == set_ptr[:-1] - code_ptr[tree], owner_ptr, misplaced)
     inside = (owners >= 0) & (owners < trees.sizes[tree])
     require_of_trees(inside, owner_ptr, "a category set for a node outside the tree")
-    inside = (codes >= 0) & (codes < MAX_CATEGORIES)
-    require_of_trees(inside, code_ptr, f"a category code outside 0 to {MAX_CATEGORIES - 1:,}")
+    inside = (codes >= 0) & (codes < N_CODES)
+    require_of_trees(inside, code_ptr, f"a category code outside 0 to {N_CODES - 1:,}")
 
     owners = owners + trees.ptr[tree]
     n_sets = np.bincount(owners, minlength=trees.ptr[-1])
@@ -157,10 +157,10 @@ def _read_sets(
     new_index = np.full(len(n_sets), -1)
     new_index[source[is_split]] = np.flatnonzero(is_split)
     owner_of_code = np.repeat(new_index[owners], sizes)
-    keys = np.sort((owner_of_code * MAX_CATEGORIES + codes)[owner_of_code >= 0])
+    keys = np.sort((owner_of_code * N_CODES + codes)[owner_of_code >= 0])
     require((keys[:-1] < keys[1:]).all(), "a category set holds a code twice")
-    set_sizes = np.bincount(keys // MAX_CATEGORIES, minlength=len(source))
-    return set_sizes, (keys % MAX_CATEGORIES).astype(np.int32)
+    set_sizes = np.bincount(keys // N_CODES, minlength=len(source))
+    return set_sizes, (keys % N_CODES).astype(np.int32)
 
 
 def check_expanded_size(n_categories: int, n_nodes: int) -> None:
