@@ -58,7 +58,8 @@ class Machine:
             with worker.stdin:
                 pickle.dump(order, worker.stdin)
             try:
-                samples = self._watch(worker, time.monotonic() + limit)
+                spawns = order.case.job in NEW_PROCESS_JOBS
+                samples = self._watch(worker, spawns, time.monotonic() + limit)
             finally:
                 status = worker.poll()
                 if status is None:
@@ -72,7 +73,7 @@ class Machine:
         for line in order.result_path.read_text().splitlines():
             result |= json.loads(line)
         moments = result.pop("moments", None)
-        if moments and order.case.job not in NEW_PROCESS_JOBS:
+        if moments:
             result["host_mb"], device_mb = peak_megabytes(samples, *moments)
             if self.card:
                 result["device_mb"] = device_mb
@@ -82,12 +83,14 @@ class Machine:
             result["error"] = f"exit status {status}\n{output[-1500:]}"
         return result
 
-    def _watch(self, worker: psutil.Popen, deadline: float) -> np.ndarray:
+    def _watch(self, worker: psutil.Popen, spawns: bool, deadline: float) -> np.ndarray:
         """Rows of (time, host bytes, device bytes), until the worker ends or time is up."""
         samples = []
         while worker.poll() is None and time.monotonic() < deadline:
             with suppress(psutil.NoSuchProcess):
-                samples.append((time.monotonic(), worker.memory_info().rss, self._card_bytes()))
+                family = [worker, *(worker.children() if spawns else ())]
+                resident = sum(process.memory_info().rss for process in family)
+                samples.append((time.monotonic(), resident, self._card_bytes()))
             time.sleep(SAMPLE_SECONDS)
         return np.array(samples)
 

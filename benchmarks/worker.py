@@ -12,9 +12,10 @@ from typing import Any
 
 from benchmarks import explanations, interfaces, jobs, objectives, tables, trees
 from benchmarks.cases import Case
-from benchmarks.libraries import LIBRARIES
+from benchmarks.libraries import LIBRARIES, Library
 
 SAMPLE_SECONDS = 0.02  # how often the parent reads this process's memory
+_LOADING_ROWS, _LOADING_CELLS = 500, 50_000
 
 JOBS = jobs.JOBS | explanations.JOBS | interfaces.JOBS | objectives.JOBS | trees.JOBS
 
@@ -54,6 +55,8 @@ def work(order: Order) -> None:
             cupy.cuda.runtime.deviceSynchronize()
         return result
 
+    if case.device == "cpu":
+        _load_code(library, data)
     idle = _settle()
     job.warm_up()
     began = time.monotonic()
@@ -68,6 +71,13 @@ def work(order: Order) -> None:
     report(loss=job.loss(result))
     if order.kernels:
         report(kernels=_kernel_times(run))
+
+
+def _load_code(library: Library, data: tables.Split) -> None:
+    """Some libraries load their code on import, and some on first use: count it for none."""
+    case = replace(library.case, rounds=1, table=replace(library.case.table, categories=0))
+    rows = slice(min(_LOADING_ROWS, _LOADING_CELLS // case.table.columns))
+    type(library)(case).fit(data.x[rows], data.y[rows])
 
 
 def _settle() -> float:

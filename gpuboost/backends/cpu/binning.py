@@ -19,6 +19,7 @@ from gpuboost.backends.cpu.searching import count_reached, padded_tables
 from gpuboost.backends.layout import Bins
 
 _BLOCK = 256
+_LARGEST = 2**31 - 1
 _SORTED_TOGETHER = 16  # a cache line of float32 from each row
 
 
@@ -65,6 +66,22 @@ def _pick(
     counts[feature] = count
 
 
+def _in_order_of(sample: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`weights` as each row of `sample` would be sorted."""
+    if sample.itemsize == 8:
+        return weights[sample.argsort(axis=1)]
+    # Sorting words that hold a value above its weight is several times faster than argsort.
+    bits = sample.view(np.int32)
+    ordered = bits ^ (bits >> 31 & _LARGEST)
+    ordered[np.isnan(sample)] = _LARGEST
+    words: np.ndarray = ordered.astype(np.int64)
+    words <<= 32
+    words |= weights
+    words.sort(axis=1)
+    words &= _LARGEST
+    return words
+
+
 def pick_quantiles(
     runtime: Runtime, values: np.ndarray, rows: np.ndarray, weights: np.ndarray, budgets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -78,7 +95,7 @@ def pick_quantiles(
     def pick_from(first: int) -> None:  # NumPy's vector sort beats any that numba compiles
         group = slice(first, first + size)
         sample = values[sampled, group].T.copy()
-        own_weights = weights if uniform else weights[sample.argsort(axis=1)]
+        own_weights = weights if uniform else _in_order_of(sample, weights)
         sample.sort(axis=1)
         has_missing[group] = np.isnan(sample[:, -1])
         alone = Runtime(1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuboost.backends.bundles import BINS, bins_fields
 from gpuboost.backends.cpu import (
+    categorical,
     features,
     few_rows,
     histogram,
@@ -43,7 +44,7 @@ class Builder(Workspace):
         self.n_shards = -(-plan["n_rows"] // shard_rows)
         page_shards = -(-bins.page_rows // shard_rows) or self.n_shards
         n_pages = -(-self.n_shards // page_shards)
-        is_tiled = type(bins) is Bins and bins.cells.size > 0  # neither sparse nor exact
+        is_tiled = type(bins) is Bins and bins.cells is not None  # neither sparse nor exact
         if is_tiled:
             self.lanes = joint.lanes_of(runtime, bins)
         # Other workers' rows, other outputs and sparse entries reach the search only as histograms.
@@ -58,7 +59,8 @@ class Builder(Workspace):
             n_threads=runtime.n_threads,
             n_lane_tiles=self.lanes.record["n_tiles"].item() if is_tiled else 1,
             n_feature_groups=max(1, min(len(n_bins), self.shares, int(n_bins.sum()) // 1024)),
-            max_parts=n_pages * self.wave_size * self.numbers["max_jobs"] + self.shares,
+            max_parts=n_pages * self.wave_size * self.numbers["max_jobs"]
+            + histogram.FINER * self.shares,
             scratch_size=split.SCRATCH_PER_BIN * int(n_bins.max()) + 128,
         )
         if reads_rows:
@@ -88,7 +90,7 @@ class Builder(Workspace):
         self._launch_counted(split.search_numeric, work.NUMERIC_TASKS)
         if self.numbers["n_categorical"]:
             self._launch_counted(few_rows.sum_categories, work.JOB_TASKS)
-            self._launch_counted(split.search_categorical, work.CATEGORICAL_TASKS)
+            self._launch_counted(categorical.search_categorical, work.CATEGORICAL_TASKS)
         self._launch_counted(split.choose, work.NODE_TASKS)
 
     def expand(self, wave: Wave, step: int) -> None:

@@ -17,7 +17,7 @@ from gpuboost.backends.cpu.intrinsics import retyped, stack
 from gpuboost.backends.cpu.predict import BLOCK, ForestBundle, descend, read_block
 from gpuboost.backends.cpu.runtime import Runtime
 from gpuboost.backends.cpu.searching import count_reached, padded_tables
-from gpuboost.backends.cpu.vectors import LABELLED_ROWS, relabel
+from gpuboost.backends.cpu.simd import LABELLED_ROWS, relabel
 from gpuboost.model.packed import PackedForest
 
 LEAST_ROWS = 4096  # fewer do not repay listing the crowns

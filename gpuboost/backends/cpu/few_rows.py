@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuboost.backends.cpu.compiling import Int64s, Kernel, helper
 from gpuboost.backends.cpu.intrinsics import add_pair, retyped, trailing_zeros
-from gpuboost.backends.cpu.vectors import nonzero_mask
+from gpuboost.backends.cpu.simd import nonzero_mask
 from gpuboost.backends.cpu.work import Work, built_side, has_few_rows, histogram_of, span_of, unpack
 from gpuboost.backends.layout import SMALL_BINS, Layout
 from gpuboost.backends.records import NONE

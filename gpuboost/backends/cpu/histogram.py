@@ -42,6 +42,8 @@ _SUMS = TILE_WIDTH * _SPACING * 2
 _FEATURE_SUMS = 2 * SMALL_BINS
 _AHEAD = 32  # rows between a prefetch and its use
 _LEAST_PART = 2048
+# Parts of more rows than this are cut up to FINER times smaller, so that threads end together.
+_AMPLE_PART, FINER = 16384, 4
 _EMPTY, _LOCKED, _FILLED = range(3)
 
 
@@ -78,6 +80,8 @@ def schedule(task: int, thread: int, work: Work, n_trees: int) -> None:
 
     shares = TASKS_PER_THREAD * work.n_threads if work.n_threads > 1 else 1
     target, n_parts = max(total * work.n_lane_tiles // shares + 1, _LEAST_PART), 0
+    if work.n_threads > 1:
+        target = min(target, max(target // FINER + 1, _AMPLE_PART))
     # Bins mapped from a file go a page at a time, for all jobs, so that each is read once.
     for page in range(0, work.n_shards, work.page_shards):
         end = min(page + work.page_shards, work.n_shards)

@@ -11,7 +11,7 @@ from numba.core import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from gpuboost.backends.cpu.intrinsics import intrinsic
-from gpuboost.backends.cpu.vectors import repeated
+from gpuboost.backends.cpu.simd import load_vector, repeated, store_vector
 from gpuboost.backends.forks import TILE_ROWS
 
 _INT64 = ir.IntType(64)
@@ -38,10 +38,6 @@ def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if kind == _LANES:
         return value
     return repeated(builder, context.cast(builder, value, kind, types.float32), TILE_ROWS)
-
-
-def _at(builder: Any, pointer: Any, element: Any) -> Any:
-    return builder.bitcast(pointer, _vector(element).as_pointer())
 
 
 def _define(function: Any, instruction: str) -> None:
@@ -71,7 +67,7 @@ def spread(typing: Any, number: Any) -> Any:
 @intrinsic
 def load(typing: Any, floats: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_at(builder, args[0], ir.FloatType()), align=4)
+        return load_vector(builder, args[0], ir.FloatType(), TILE_ROWS)
 
     return _LANES(floats), emit
 
@@ -79,7 +75,7 @@ def load(typing: Any, floats: Any) -> Any:
 @intrinsic
 def store(typing: Any, floats: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[1], _at(builder, args[0], ir.FloatType()), align=4)
+        store_vector(builder, *args)
 
     return types.none(floats, _LANES), emit
 
@@ -97,7 +93,7 @@ def at_least(typing: Any, doubles: Any, threshold: Any) -> Any:
     """The mask of the float64 values that reach `threshold`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = builder.load(_at(builder, args[0], ir.DoubleType()), align=8)
+        values = load_vector(builder, args[0], ir.DoubleType(), TILE_ROWS)
         reached = builder.fcmp_ordered(">=", values, repeated(builder, args[1], TILE_ROWS))
         return builder.bitcast(reached, _INT64)
 
@@ -109,7 +105,7 @@ def add_truncated(typing: Any, sums: Any, lanes: Any) -> Any:
     """Add each lane's whole part to its int64."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place, whole = _at(builder, args[0], _INT64), builder.fptosi(args[1], _vector(_INT64))
-        builder.store(builder.add(builder.load(place, align=8), whole), place, align=8)
+        sums = load_vector(builder, args[0], _INT64, TILE_ROWS)
+        store_vector(builder, args[0], builder.add(sums, builder.fptosi(args[1], sums.type)))
 
     return types.none(sums, _LANES), emit

@@ -12,7 +12,7 @@ import numpy as np
 from gpuboost.backends.cpu.compiling import BinsBundle, Bytes, Float32s, Kernel, helper
 from gpuboost.backends.cpu.intrinsics import copy_bytes, is_null, retyped, stack
 from gpuboost.backends.cpu.nodes import saved_place
-from gpuboost.backends.cpu.vectors import COMPRESSED, compress, compressible
+from gpuboost.backends.cpu.simd import COMPRESSED, compress, compressible
 from gpuboost.backends.cpu.work import MOST_SHARD_ROWS, Work, span_of
 from gpuboost.backends.layout import SMALL_BINS
 from gpuboost.backends.records import ALL_ROWS, NONE

@@ -5,7 +5,8 @@ import numpy as np
 from gpuboost.backends.cpu.compiling import Float64s, Int64s, helper
 from gpuboost.backends.cpu.intrinsics import stack
 from gpuboost.backends.cpu.runtime import Runtime
-from gpuboost.backends.cpu.vectors import FAN, count_at_most
+from gpuboost.backends.cpu.simd import FAN, count_at_most
+from gpuboost.model.forest import offsets_of
 
 
 def padded_tables(
@@ -14,7 +15,7 @@ def padded_tables(
     """Each run ``numbers[ptr[i]:ptr[i + 1]]``, padded to a power of two with at least one NaN."""
     counts = np.diff(ptr)
     sizes = np.maximum(1 << np.frexp(counts)[1], FAN)
-    table_ptr = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    table_ptr = offsets_of(sizes)
     tables = runtime.empty(table_ptr[-1], np.float64)
     tables.fill(np.nan)
     tables[np.arange(len(numbers)) + np.repeat(table_ptr[:-1] - ptr[:-1], counts)] = numbers

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from gpuboost.backends.cpu import features, split
+from gpuboost.backends.cpu import categorical, features
 from gpuboost.backends.cpu import work as counts
 from gpuboost.backends.cpu.builder import Builder
 from gpuboost.backends.cpu.compiling import Float64s, Int64s, Kernel, helper
@@ -223,7 +223,7 @@ class VectorBuilder(Builder, VectorWorkspace):
         if self.plan.masks_features:
             self._launch_counted(features.mask, counts.NODE_TASKS)
         if self.numbers["n_categorical"]:
-            self._launch_counted(split.search_categorical, counts.CATEGORICAL_TASKS)
+            self._launch_counted(categorical.search_categorical, counts.CATEGORICAL_TASKS)
         for kernel, count in (_search, counts.NUMERIC_TASKS), (_choose, counts.NODE_TASKS):
             tasks = self.arrays["task_counts"][count:]
             self.runtime.launch(kernel, tasks, self.work, self.shared_splits)
