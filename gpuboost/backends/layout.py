@@ -46,7 +46,7 @@ class Cuts:
 
 
 class Layout:
-    def __init__(self, cuts: Cuts, n_rows: int) -> None:
+    def __init__(self, cuts: Cuts, n_rows: int, has_columns: bool = True) -> None:
         self.n_rows = n_rows
         n_bins = cuts.n_bins
         self.features = features = np.zeros(len(n_bins), FEATURE)
@@ -69,7 +69,7 @@ class Layout:
         for first in range(len(small), len(n_bins)):
             tiles.append((self._place(self.members[first : first + 1], 2), 2, first, 1, True))
         self.tiles = np.array(tiles, TILE)
-        if len(small) <= _MOST_FEATURES_COPIED:
+        if has_columns and len(small) <= _MOST_FEATURES_COPIED:
             for column in small[:, None]:
                 self._place(column, 1)
 
@@ -100,3 +100,7 @@ class Bins:
     members: Any
     # If the cells are mapped from a file, the rows to finish with before reading on; else 0.
     page_rows: int = field(default=0, kw_only=True)
+
+
+class StreamedBins(Bins):
+    """Too large for the card, so `cells` stays on the host; see cuda/paged.py."""

@@ -18,9 +18,10 @@ _Result = TypeVar("_Result")
 class Peers:
     """This class stands for a process that holds every row; a cluster overrides it."""
 
-    # The numbers, ascending, that this worker's rows have in the whole table. Draws hash these.
+    # The numbers that this worker's rows have in the whole table. Draws hash these.
     row_ids: np.ndarray | None = None
     n_rows = 0  # of the whole table, unless alone
+    rank, n_workers = 0, 1
 
     @property
     def is_alone(self) -> bool:
@@ -54,9 +55,3 @@ class Peers:
 
 
 ALONE = Peers()
-
-
-def in_row_order(parts: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """Join the (row numbers, values by row) of several workers."""
-    numbers, values = map(np.concatenate, zip(*parts, strict=True))
-    return np.asarray(values[np.argsort(numbers, kind="stable")])

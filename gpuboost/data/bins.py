@@ -9,7 +9,7 @@ import numpy as np
 from gpuboost.backends.arrays import to_host
 from gpuboost.backends.host import HostMemory
 from gpuboost.backends.interface import Backend, Memory
-from gpuboost.backends.layout import Bins, Cuts, Layout
+from gpuboost.backends.layout import Bins, Cuts, Layout, StreamedBins
 from gpuboost.backends.sparse import (
     SparseBins,
     SparseCuts,
@@ -25,6 +25,7 @@ _MOST_SPARSE_BINS = 2**30  # with a GPU's padding, places in a histogram stay wi
 _CELLS_AT_ONCE = 2**26
 _NO_COLUMNS = np.zeros(0, np.int32)  # an entry's bin names its column
 _PAGE_BYTES = 128 << 20
+_TRAINING_BYTES_A_ROW = 48  # on a card, besides the bins
 
 
 def _place(backend: Memory | HostMemory, cuts: Cuts, layout: Layout, cells: Any) -> Bins:
@@ -39,11 +40,24 @@ def bin_values(backend: Backend, values: Any, cuts: Cuts) -> tuple[Bins, np.ndar
     """Also returns the features whose missing values had no bin of their own to go to."""
     if isinstance(values, SparseMatrix) and isinstance(cuts, SparseCuts):
         return _bin_entries(backend, values, cuts), values.has_missing() & ~cuts.has_missing
-    return _bin_whole(backend, values, cuts)
-
-
-def _bin_whole(backend: Backend, values: Any, cuts: Cuts) -> tuple[Bins, np.ndarray]:
     layout = Layout(cuts, values.shape[0])
+    if _fits(backend, layout):
+        return _bin_whole(backend, values, cuts, layout)
+    bins, merged = bin_pieces(backend, [values], cuts, layout.n_rows, None)
+    return moved(backend, bins), merged
+
+
+def _fits(backend: Any, layout: Layout) -> bool:
+    """A card keeps a fifth of its free memory for histograms and evaluation."""
+    if backend.xp is np or isinstance(layout, SparseLayout) or not layout.n_rows:
+        return True
+    needed = layout.n_bytes + _TRAINING_BYTES_A_ROW * layout.n_rows
+    return bool(needed <= backend.free_bytes() * 4 // 5)
+
+
+def _bin_whole(
+    backend: Backend, values: Any, cuts: Cuts, layout: Layout
+) -> tuple[Bins, np.ndarray]:
     bins = _place(backend, cuts, layout, backend.empty(layout.n_bytes, np.uint8))
     return bins, backend.assign_bins(densified(values), bins) & ~cuts.has_missing
 
@@ -65,6 +79,8 @@ def bin_pieces(
 ) -> tuple[Bins, np.ndarray]:
     """As `bin_values` for matrices one below another, into host memory or a file in `folder`."""
     size, merged = max(1, _CELLS_AT_ONCE // len(cuts.has_missing)), np.zeros_like(cuts.has_missing)
+    while size > 1 and not _fits(backend, Layout(cuts, 8 * size)):  # values, too, take room
+        size //= 2
     layout, first = Layout(cuts, n_rows), 0
     store, entries = None, []
     for values in matrices:
@@ -75,7 +91,8 @@ def bin_pieces(
             continue
         store = store or open_store(layout.n_bytes, folder)
         for start in range(0, values.shape[0], size):
-            own, overlooked = _bin_whole(backend, values[start : start + size], cuts)
+            piece = values[start : start + size]
+            own, overlooked = _bin_whole(backend, piece, cuts, Layout(cuts, piece.shape[0]))
             cells, count = backend.download(own.cells), own.layout.n_rows
             for (to, stride), (source, _) in zip(layout.runs, own.layout.runs, strict=True):
                 store.write(to + first * stride, cells[source : source + count * stride])
@@ -99,6 +116,9 @@ def cut_and_bin(backend: Backend, values: Any, find_cuts: Callable[[np.ndarray],
 
 
 def moved(backend: Backend, bins: Bins) -> Bins:
+    if not _fits(backend, bins.layout):
+        placed = _place(backend, bins.cuts, bins.layout, to_host(bins.cells))
+        return StreamedBins(**vars(placed) | {"page_rows": bins.page_rows})
     placed = _place(backend, bins.cuts, bins.layout, backend.upload(to_host(bins.cells)))
     return replace(placed, page_rows=bins.page_rows)
 

@@ -26,8 +26,9 @@ def own_sample_rows(
         return places + np.searchsorted(weightless - np.arange(len(weightless)), places, "right")
 
     chosen = peers.combine(peers.row_ids[slice(0) if weight is None else weight == 0], choose)
-    rows = np.searchsorted(peers.row_ids, chosen.astype(np.uint32)).clip(max=n_rows - 1)
-    return np.asarray(rows[peers.row_ids[rows] == chosen])
+    is_chosen = np.zeros(peers.n_rows, bool)
+    is_chosen[chosen] = True
+    return np.flatnonzero(is_chosen[peers.row_ids])
 
 
 def taken(values: Any, rows: np.ndarray) -> Any:

@@ -84,6 +84,11 @@ class Features:
         return self.values if self.values is not None else self._any_bins().cells
 
     @property
+    def is_mapped(self) -> bool:
+        """Whether its bins are in a file, and so may be larger than memory."""
+        return self.values is None and self._any_bins().page_rows > 0
+
+    @property
     def _max_bin(self) -> int:
         return self._binned.max_bin
 

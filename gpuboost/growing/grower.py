@@ -40,7 +40,10 @@ def grow_round(
                 builder.partition(wave, step)
             builder.finish(wave, step, scores)
             for bins, their_scores in followers:
-                builder.add_leaves(wave, bins, their_scores)
+                if hasattr(bins, "add_leaves"):  # pages, which pass through a card one by one
+                    bins.add_leaves(builder, wave, their_scores)
+                else:
+                    builder.add_leaves(wave, bins, their_scores)
 
 
 def collect_trees(builder: TreeBuilder, plan: Plan, n_rounds: int) -> Forest:

@@ -8,12 +8,14 @@ from typing import Any, cast
 import numpy as np
 
 from gpuboost.backends.interface import Backend, HostBackend, TreeBuilder
-from gpuboost.backends.layout import Bins
+from gpuboost.backends.layout import Bins, StreamedBins
 from gpuboost.backends.plan import Plan
+from gpuboost.backends.shared import SharedBuilder
 from gpuboost.backends.sparse import densified
+from gpuboost.backends.workspace import Workspace
 from gpuboost.config import warn
-from gpuboost.data.bins import bin_values, cut_and_bin
-from gpuboost.data.cuts import find_cuts, sample_rows
+from gpuboost.data.bins import bin_values
+from gpuboost.data.cut_sample import own_sample_rows
 from gpuboost.data.dataset import Dataset
 from gpuboost.errors import XGBoostError
 from gpuboost.params import Params
@@ -43,7 +45,7 @@ class Setting:
 class Hist:
     """One set of cuts for the whole fit."""
 
-    reads_gradients = False  # if true, `adapt` must see each round's before its trees grow
+    can_be_captured = True
     builder: TreeBuilder
     tables: list[Any]  # what the builder reads of each follower
 
@@ -60,8 +62,26 @@ class Hist:
         return params.device
 
     def _build_on(self, bins: Bins) -> None:
-        setting = self.setting
-        self.builder = setting.backend.tree_builder(setting.plan, bins, setting.clock, setting.etas)
+        """Pages and workers are ways to sum a histogram, and neither can be captured."""
+        setting, plan = self.setting, self.setting.plan
+        backend: Any = setting.backend
+        build = backend.tree_builder
+        if any(isinstance(table, StreamedBins) for table in (bins, *self.tables)):
+            from gpuboost.backends.cuda import paged
+
+            self.can_be_captured = False
+            self.tables = [
+                paged.Pages(backend, table) if isinstance(table, StreamedBins) else table
+                for table in self.tables
+            ]
+            if isinstance(bins, StreamedBins):
+                kind = paged.PagedVectorBuilder if plan["is_vector"] else paged.PagedBuilder
+                build = partial(kind, backend)
+        self.builder = build(plan, bins, setting.clock, setting.etas)
+        if not plan.peers.is_alone:
+            self.can_be_captured = False
+            if isinstance(self.builder, Workspace):  # the reference sums as it builds
+                self.builder = SharedBuilder(self.builder)
 
     def adapt(self, gradients: Any) -> None:
         """The cuts do not depend on the gradients."""
@@ -70,12 +90,15 @@ class Hist:
 class Approx(Hist):
     """Cuts redrawn each round, from quantiles weighted by the hessian."""
 
-    reads_gradients = True
+    can_be_captured = False  # `adapt` must see each round's gradients before its trees grow
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
         self.values = setting.values("approx")
-        self.rows = sample_rows(setting.plan["n_rows"], setting.max_bin, setting.train.weight)
+        train = setting.train
+        self.rows = own_sample_rows(
+            train.peers, train.features.n_rows, setting.max_bin, train.weight
+        )
         self.placed_rows = setting.backend.upload(self.rows)
         self.weights = np.zeros(0)
 
@@ -84,12 +107,11 @@ class Approx(Hist):
         backend.settle()
         hessians = backend.download(gradients[:, 1][:, self.placed_rows]).astype(np.float64)
         weights = np.nan_to_num(sum(np.abs(hessians)), nan=0, posinf=0)
-        if np.array_equal(weights, self.weights):
+        train = self.setting.train
+        if not train.peers.any(not np.array_equal(weights, self.weights)):
             return
         self.weights, (values, *others) = weights, self.values
-        counts = self.setting.train.features.schema.category_counts()
-        cut = partial(find_cuts, backend, values, counts, max_bin, self.rows, weights)
-        bins = cut_and_bin(backend, values, cut)
+        bins = train.features.bin_by_sample(backend, values, max_bin, self.rows, weights)
         self.tables = [bin_values(backend, other, bins.cuts)[0] for other in others]
         self._build_on(bins)
 

@@ -42,7 +42,7 @@ def make_plan(params: Params, data: Dataset, n_outputs: int) -> Plan:
         "max_leaves": params.max_leaves or UNLIMITED,
         "order": order if params.max_leaves else records.NEWEST_FIRST,
         "is_bounded": params.max_delta_step > 0 or monotone.any(),
-        "may_narrow": params.tree_method != "exact" and _may_narrow(n_rows, data.weight),
+        "may_narrow": params.tree_method != "exact" and _may_narrow(data),
         "sample_limit": max(round(even_share * 2**32) - 1, 0),
         "is_presampled": by_gradient,
         "is_vector": params.multi_strategy == "multi_output_tree" and n_outputs > 1,
@@ -61,15 +61,17 @@ def make_plan(params: Params, data: Dataset, n_outputs: int) -> Plan:
     for share in (params.colsample_bytree, params.colsample_bylevel, params.colsample_bynode):
         counts.append(max(1, int(np.float32(share) * np.float32(counts[-1]))))
     weights = np.ones(schema.n_features) if data.feature_weights is None else data.feature_weights
+    weights = np.asarray(weights, np.float64)
     groups = _groups(params.interaction_constraints, schema)
-    return Plan(rules, monotone, np.array(counts[1:]), np.asarray(weights, np.float64), groups)
+    return Plan(rules, monotone, np.array(counts[1:]), weights, groups, data.peers)
 
 
-def _may_narrow(n_rows: int, weight: np.ndarray | None) -> bool:
+def _may_narrow(data: Dataset) -> bool:
+    n_rows, weight = data.all_rows, data.weight
     if n_rows < LEAST_ROWS_TO_NARROW or weight is None:
         return n_rows >= LEAST_ROWS_TO_NARROW
-    lightest = weight.min(where=weight > 0, initial=np.inf)
-    return bool(weight.max() <= lightest * _WIDEST_WEIGHTS_TO_NARROW)
+    lightest = data.peers.combine(weight.min(where=weight > 0, initial=np.inf), min)
+    return bool(data.peers.combine(weight.max(), max) <= lightest * _WIDEST_WEIGHTS_TO_NARROW)
 
 
 def _feature_index(feature: int | str, schema: Schema, parameter: str) -> int:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gpuboost.backends.interface import Backend, Rows
-from gpuboost.data.dataset import Dataset
+from gpuboost.data.dataset import Dataset, Features
+from gpuboost.data.rows import descend
 from gpuboost.model.forest import Forest
 from gpuboost.model.packed import PackedForest
 
@@ -21,13 +22,21 @@ def _packed(forest: Forest, trees: np.ndarray) -> PackedForest:
     return PackedForest(forest.take_trees(trees, np.array([0, len(trees)])))
 
 
+def _at_hand(backend: Any, features: Features) -> Features:
+    """Values in the back end's memory, if they fit. Otherwise each round reads them in pieces."""
+    n_bytes = 8 * features.n_rows * features.schema.n_features
+    on_card = backend.xp is not np
+    if features.is_mapped or (on_card and n_bytes > backend.free_bytes() // 2):
+        return features
+    values = backend.readable(features.matrix())
+    is_streamed = isinstance(values, np.ndarray) and on_card
+    return Features(backend.upload(values) if is_streamed else values, features.schema)
+
+
 class Rescored:
     def __init__(self, backend: Backend, data: Dataset, rows: Rows) -> None:
         self.backend, self.scores, self.n_rows = backend, rows.scores, data.features.n_rows
-        values = backend.readable(data.features.matrix())
-        # A GPU would otherwise stream them from the host in every round.
-        is_streamed = isinstance(values, np.ndarray) and backend.xp is not np
-        self.values = backend.upload(values) if is_streamed else values
+        self.features = _at_hand(backend, data.features)
         self.trees_at_once = max(1, min(_CELLS_AT_ONCE // max(self.n_rows, 1), _MOST_TREES_AT_ONCE))
 
     def find_leaves(self, forest: Forest, trees: np.ndarray, leaves: Any) -> None:
@@ -35,7 +44,9 @@ class Rescored:
         for first in range(0, len(trees), self.trees_at_once):
             some = trees[first : first + self.trees_at_once]
             found = self.backend.empty((self.n_rows, len(some)), np.float32)
-            self.backend.predict(_packed(forest, some), self.values, range(len(some)), None, found)
+            descend(
+                self.backend, _packed(forest, some), self.features, range(len(some)), None, found
+            )
             self.backend.settle()
             leaves[first : first + len(some)] = found.T.astype(leaves.dtype, copy=False)
 
@@ -81,4 +92,4 @@ class Remembered(Rescored):
         self.add_leaves(forest, np.flatnonzero(chosen & is_known), values, self._leaves)
         if len(rest := np.flatnonzero(chosen & ~is_known)):
             packed = _packed(forest, rest)
-            self.backend.predict(packed, self.values, range(len(rest)), self.scores, None)
+            descend(self.backend, packed, self.features, range(len(rest)), self.scores, None)

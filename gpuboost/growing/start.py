@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpuboost.backends.interface import Backend, Rows
+from gpuboost.backends.peers import Peers
 from gpuboost.config import warn
 from gpuboost.data.dataset import Dataset
 from gpuboost.data.rows import place_rows
@@ -25,14 +26,14 @@ _CUSTOM_BASE_SCORE = (0.5,)
 
 def check_data(params: Params, data: Dataset, objective: Objective | None) -> int:
     """Refuse what cannot be trained on, and count the outputs. A custom objective is None."""
-    n_rows, n_features = data.features.n_rows, data.features.schema.n_features
+    n_rows, n_features = data.all_rows, data.features.schema.n_features
     if not (0 < n_rows <= MOST_ROWS and 0 < n_features <= MOST_FEATURES):
         raise XGBoostError(
             f"The training data has {n_rows:,} rows and {n_features:,} columns. It needs 1 to "
             f"{MOST_ROWS:,} rows and 1 to {MOST_FEATURES:,} columns."
         )
     if data.weight is not None:
-        _check_weights(params, data.weight)
+        _check_weights(params, data.weight, data.peers)
     get_objective(params.objective)
     for name in params.eval_metric:
         get_metric(name)
@@ -52,11 +53,11 @@ def check_data(params: Params, data: Dataset, objective: Objective | None) -> in
     return objective.check(params, data)
 
 
-def _check_weights(params: Params, weight: np.ndarray) -> None:
-    total = weight.sum()
+def _check_weights(params: Params, weight: np.ndarray, peers: Peers) -> None:
+    total, n_weighted = peers.combine(np.array([weight.sum(), np.count_nonzero(weight)]), sum)
     if total == 0:
         raise XGBoostError("Every weight is zero, so there is nothing to learn from.")
-    if total < 2 * params.min_child_weight <= np.count_nonzero(weight):
+    if total < 2 * params.min_child_weight <= n_weighted:
         raise XGBoostError(
             f"The weights add up to {total:.3g}, so no split can leave min_child_weight="
             f"{params.min_child_weight:g} on both sides. A weight counts as a number of rows: "

@@ -20,6 +20,7 @@ from gpuboost.growing.grower import collect_trees, grow_round
 from gpuboost.growing.methods import METHODS, Setting
 from gpuboost.growing.planning import make_plan
 from gpuboost.growing.rescoring import Remembered, Rescored
+from gpuboost.growing.sharing import SharedScorer, share_statistics
 from gpuboost.growing.start import start
 from gpuboost.growing.updaters import Reviser, with_updater_settled
 from gpuboost.metrics import metric_names
@@ -91,9 +92,10 @@ class Trainer:
         followers = [data for data in dict.fromkeys(self._evals) if data is not train]
         self._follower_rows = [predictor.rows(backend, data) for data in followers]
         rows_of = dict(zip([train, *followers], [self._rows, *self._follower_rows], strict=True))
+        scorer = Scorer if train.peers.is_alone else SharedScorer
         kind = params, n_classes_of(model)
         self._scorers = [
-            Scorer(backend, self.metric_names, data, rows_of[data], *kind) for data in self._evals
+            scorer(backend, self.metric_names, data, rows_of[data], *kind) for data in self._evals
         ]
 
         # A round's record: the gradients' statistics, then each scorer's totals.
@@ -156,7 +158,7 @@ class Trainer:
     def _can_replay(self) -> bool:
         if self._reviser or self._dropout or not self._derivatives or self._derivatives.is_eager:
             return False
-        return not self._method.reads_gradients and self._method.builder.n_steps is not None
+        return self._method.can_be_captured and self._method.builder.n_steps is not None
 
     def boost(self, grad: Any, hess: Any, eta: float | None = None) -> Rounds:
         """Run one round on the caller's gradients."""
@@ -213,6 +215,7 @@ class Trainer:
             return self._gradients, self._statistics
         self.backend.draw_sample(sample, self._gradients, parallel)
         self.backend.describe(sample.gradients, sample.statistics)
+        share_statistics(self._train.peers, self.backend, sample.statistics)
         return sample.gradients, sample.statistics
 
     def _grow(self) -> None:
@@ -223,6 +226,7 @@ class Trainer:
         grow_round(method.builder, self._plan, self._gradients_for, self._rows.scores, followers)
 
     def _enqueue_trees(self) -> None:
+        share_statistics(self._train.peers, self.backend, self._statistics)
         if self._dropout:
             self._dropout.rescale(self._eta)
         if self._reviser:
@@ -251,7 +255,7 @@ class Trainer:
 
     def _not_finite(self, round_number: int) -> XGBoostError:
         rows = np.flatnonzero(~np.isfinite(self.backend.download(self._gradients)).all(axis=(0, 1)))
-        where = f" at row {rows[0]}" if len(rows) else ""
+        where = f" at row {self._train.peers.numbers(rows)[0]}" if len(rows) else ""
         return XGBoostError(
             f"In round {round_number} a gradient or hessian{where} is NaN, infinite or beyond "
             "float32. Check the objective, the scale of the labels and weights, and eta."

@@ -196,7 +196,7 @@ class Reviser:
             own = sums[ptr[tree] : ptr[tree + 1]]
             backend.sum_by_leaf(leaves[places[tree]], gradients[output], by_output[output], own)
         units = choose_units(*backend.download(by_output)[trees.tree_output].T, False)[1:3]
-        return backend.download(sums), np.stack(units, axis=1)
+        return self._plan.peers.sum(backend.download(sums)), np.stack(units, axis=1)
 
 
 def check_rounds_to_revise(n_rounds: int, forest: Forest) -> None:

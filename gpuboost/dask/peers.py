@@ -1,0 +1,93 @@
+"""Sums and agreements over the workers of one training."""
+
+import socket
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpuboost.backends.interface import Memory
+from gpuboost.backends.peers import Peers
+from gpuboost.dask.post import Post
+
+
+class Cluster:
+    """What the workers' tables share: the post, and NCCL if each has a card of its own."""
+
+    def __init__(self, post: Post) -> None:
+        self.post, self.rank, self.n_workers = post, post.rank, len(post.addresses)
+        self.card_sums: Any = None
+
+    def combine(self, own: list[Any], function: Callable[[list[Any]], Any]) -> Any:
+        """`own` lists this worker's values: one, or none."""
+        post, others = self.post, range(1, self.n_workers)
+        if self.rank:
+            post.send(0, own)
+            return post.receive(0)[0]
+        result = function([*own, *(value for rank in others for value in post.receive(rank))])
+        for rank in others:
+            post.send(rank, [result])
+        return result
+
+    def sum(self, own: np.ndarray) -> np.ndarray:
+        """By recursive doubling. Workers past the last power of two go through a partner."""
+        post, rank, paired = self.post, self.rank, 1 << self.n_workers.bit_length() - 1
+        total = own.copy()  # the caller may change `own` while it is still on its way
+        if rank >= paired:
+            post.send(rank - paired, total)
+            return np.array(post.receive(rank - paired))
+        has_partner = rank + paired < self.n_workers
+        if has_partner:
+            total += post.receive(rank + paired)
+        for bit in range(paired.bit_length() - 1):
+            post.send(rank ^ 1 << bit, total)
+            total = total + post.receive(rank ^ 1 << bit)
+        if has_partner:
+            post.send(rank + paired, total.copy())
+        return total
+
+    def connect_cards(self, backend: Any) -> None:
+        """NCCL refuses two workers on one card, whose sums therefore go by the post."""
+        from gpuboost.backends.cuda import runtime
+
+        def meet(cards: list[tuple[str, str, Any]]) -> Any:
+            are_distinct = len({card[:2] for card in cards}) == len(cards)
+            return cards[0][2] if are_distinct and all(card[2] for card in cards) else None
+
+        if self.n_workers > 1:
+            own = socket.gethostname(), backend.bus_id(), runtime.nccl_id()
+            if meeting := self.combine([own], meet):
+                with backend.active():
+                    self.card_sums = runtime.CardSums(self.n_workers, meeting, self.rank)
+
+    def close(self) -> None:
+        if self.card_sums:
+            self.card_sums.close()
+        self.post.close()
+
+
+class TablePeers(Peers):
+    """A worker with no rows of an evaluation set holds a stand-in row, and adds nothing."""
+
+    def __init__(self, cluster: Cluster, row_ids: np.ndarray, n_rows: int, counts: bool) -> None:
+        self._cluster, self._counts = cluster, counts
+        self.row_ids, self.n_rows = row_ids, n_rows
+        self.rank, self.n_workers = cluster.rank, cluster.n_workers
+
+    def combine(self, own: Any, function: Callable[[list[Any]], Any]) -> Any:
+        return self._cluster.combine([own] * self._counts, function)
+
+    def sum(self, own: np.ndarray) -> np.ndarray:
+        return self._cluster.sum(own if self._counts else np.zeros_like(own)) if own.size else own
+
+    def add_up(self, memory: Memory, array: Any) -> None:
+        cluster = self._cluster
+        if cluster.card_sums is None or isinstance(array, np.ndarray):
+            memory.write(array, self.sum(memory.download(array)))
+            return
+        try:
+            cluster.post.wait_until(cluster.card_sums.start(array))
+        except BaseException:  # or the card would wait for ever, and with it whoever waits for it
+            cluster.card_sums.close()
+            cluster.card_sums = None
+            raise
