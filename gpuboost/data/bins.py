@@ -55,6 +55,11 @@ def _fits(backend: Any, layout: Layout) -> bool:
     return bool(needed <= backend.free_bytes() * 4 // 5)
 
 
+def _rows_at_once(backend: Any, n_features: int) -> int:
+    room = _CELLS_AT_ONCE if backend.xp is np else backend.free_bytes() // 32
+    return max(1, min(room, _CELLS_AT_ONCE) // n_features)
+
+
 def _bin_whole(
     backend: Backend, values: Any, cuts: Cuts, layout: Layout
 ) -> tuple[Bins, np.ndarray]:
@@ -78,9 +83,7 @@ def bin_pieces(
     backend: Backend, matrices: Iterable[Any], cuts: Cuts, n_rows: int, folder: str | None
 ) -> tuple[Bins, np.ndarray]:
     """As `bin_values` for matrices one below another, into host memory or a file in `folder`."""
-    size, merged = max(1, _CELLS_AT_ONCE // len(cuts.has_missing)), np.zeros_like(cuts.has_missing)
-    while size > 1 and not _fits(backend, Layout(cuts, 8 * size)):  # values, too, take room
-        size //= 2
+    size, merged = _rows_at_once(backend, len(cuts.has_missing)), np.zeros_like(cuts.has_missing)
     layout, first = Layout(cuts, n_rows), 0
     store, entries = None, []
     for values in matrices:

@@ -21,6 +21,11 @@ _COPYING_THREADS = 8
 _THREADS, _WARPS, _CLEARED_BY_A_THREAD = 256, 8, 8
 
 
+def _room_to_keep(runtime: Runtime) -> int:
+    """A quarter of the card stays free, for trees whose histograms grow."""
+    return runtime.free_bytes() - runtime.total_bytes // 4
+
+
 class Pages:
     """A host matrix's bins on their way through a card, as many times as they are asked for.
 
@@ -65,7 +70,7 @@ class Pages:
         """A page is valid for the work queued before the next is asked for."""
         runtime = self._runtime
         if self._kept is None:  # by the first pass, the rest of training has taken its memory
-            room = (runtime.free_bytes() - runtime.total_bytes // 4) // self._n_bytes
+            room = _room_to_keep(runtime) // self._n_bytes
             self._kept = []
             for first in self._firsts[: max(room, 0)]:
                 staged = np.zeros(self._n_bytes, np.uint8)
