@@ -16,7 +16,7 @@ SHARES = (0.02, 0.02, 0.3, 0.5, 0.55)  # six uneven partitions, one of them empt
 @contextmanager
 def cluster_of(n_workers, **options):
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    # With no dashboard Dask still serves its status pages, by default on every interface.
+    # With no dashboard Dask still serves its status pages, by default on a fixed port.
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
         dask.config.set({"distributed.worker.profile.enabled": False}),

@@ -79,7 +79,8 @@ class Generated(xgb.DataIter):
         return True
 
 
-def test_neither_values_nor_bins_are_ever_whole_in_memory():
+def test_neither_values_nor_bins_are_ever_whole_in_memory(monkeypatch):
+    monkeypatch.setattr("gpuboost.backends.WORK_WORTH_A_GPU", np.inf)
     xgb.QuantileDMatrix(np.eye(2))  # loads the kernels
     tracemalloc.start()
     try:
@@ -134,7 +135,7 @@ def test_a_disk_that_fills_up_midway(tmp_path, monkeypatch):
 
 
 class Listed(xgb.DataIter):
-    """Gives the batches of the next list each time that it is read, and the last list after that."""
+    """Each reading gives the next list of batches, or else the last list again."""
 
     def __init__(self, *passes, result=True):
         self.passes, self.result, self.left = list(passes), result, None
