@@ -1,6 +1,7 @@
 """`gpuboost predict`: reads a file as training read its own, and writes a row for each row."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,14 +9,17 @@ from typing import Any
 import numpy as np
 
 from gpuboost.booster import Booster
-from gpuboost.cli import terminal
+from gpuboost.cli import streaming, terminal
 from gpuboost.cli.cells import Cells, Notation, is_time_type
+from gpuboost.cli.folders import files_of
 from gpuboost.cli.meaning import read_categories
 from gpuboost.cli.output import Labels, check_destination, write_predictions
 from gpuboost.cli.table_file import FileColumn, Layout, TableFile
 from gpuboost.data.sources import some
 from gpuboost.errors import XGBoostError
 from gpuboost.model.model import Model
+
+Results = dict[str, np.ndarray | Labels]  # by heading
 
 
 def run(
@@ -28,7 +32,7 @@ def run(
     layout: Layout,
     notation: Notation,
 ) -> None:
-    check_destination(output, [model_path, path])
+    check_destination(output, [model_path, *files_of(path)])
     booster = Booster({"device": device}, model_file=model_path)
     model = booster.model
     trained = _training_file(model, model_path)
@@ -44,22 +48,52 @@ def run(
         columns = _feature_columns(file, model, kept)
         cells = Cells(file, notation, columns)
         names = model.schema.names or [column.name for column in columns]
-        table = {
-            name: _read_feature(cells, column, model, feature, trained.get("times"))
-            for feature, (name, column) in enumerate(zip(names, columns, strict=True))
-        }
-        progress.update(step, description="Predicting")
-        results = _results(model, booster.inplace_predict(table, strict_shape=True), model_path)
-        if explain:
-            progress.update(step, description="Explaining")
-            values = booster.predict(table, pred_contribs=True, strict_shape=True)
-            results |= _explanations(model, names, values, model_path)
+        unseen: dict[str, set[str]] = defaultdict(set)
+
+        def predict() -> Results:
+            table = {
+                name: _read_feature(cells, column, model, feature, trained.get("times"), unseen)
+                for feature, (name, column) in enumerate(zip(names, columns, strict=True))
+            }
+            found = _results(model, booster.inplace_predict(table, strict_shape=True), model_path)
+            if explain:
+                values = booster.predict(table, pred_contribs=True, strict_shape=True)
+                found |= _explanations(model, names, values, model_path)
+            return found
+
+        progress.update(step, description="Explaining" if explain else "Predicting")
+        width = len(columns) * (1 + explain * model.n_outputs) + model.n_outputs
+        is_large = file.n_rows * width > streaming.MOST_CELLS_IN_MEMORY
+        results = _in_batches(file, width, predict) if is_large else predict()
+        for name, values in unseen.items():
+            terminal.note(
+                f"{name!r} holds values that training did not see, which count as missing: "
+                f"{some(sorted(values), 3)}."
+            )
         progress.update(step, description="Writing")
         write_predictions(file, kept, results, output)
     terminal.say("Wrote", f"{terminal.count(file.n_rows, 'row')} to {output}")
     if explain and model.objective.startswith("binary:") and model.n_outputs == 1:
         positive = _classes(model, 2, model_path)[1]
         terminal.note(f"Positive SHAP values speak for the class {positive!r}.")
+
+
+def _in_batches(file: TableFile, width: int, predict: Callable[[], Results]) -> Results:
+    """The results wait in a file, from which they come mapped."""
+    n_rows, first, spill = file.n_rows, 0, None
+    for _ in file.windows(streaming.rows_in_a_batch(width)):
+        latest = predict()
+        arrays = [each.indices if isinstance(each, Labels) else each for each in latest.values()]
+        spill = spill or streaming.Spill(n_rows, len(arrays))
+        for column, values in enumerate(arrays):
+            spill.write(column, first, values)
+        first += len(arrays[0])
+    assert spill
+    results: Results = {}
+    for column, (name, like) in enumerate(latest.items()):
+        values = spill.read(column, arrays[column].dtype)
+        results[name] = replace(like, indices=values) if isinstance(like, Labels) else values
+    return results
 
 
 def _training_file(model: Model, model_path: Path) -> dict[str, Any]:
@@ -88,16 +122,19 @@ def _feature_columns(file: TableFile, model: Model, kept: Sequence[FileColumn]) 
 
 
 def _read_feature(
-    cells: Cells, column: FileColumn, model: Model, feature: int, times: Sequence[str] | None
+    cells: Cells,
+    column: FileColumn,
+    model: Model,
+    feature: int,
+    times: Sequence[str] | None,
+    unseen: dict[str, set[str]],
 ) -> np.ndarray:
+    """Categories that the model lacks are added to `unseen`, by column."""
     categories = model.schema.categories.get(feature)
     if categories is not None and categories.dtype == object:
         values = read_categories(cells, column, categories.tolist())
-        if values.dtype == object and (unseen := set(values.tolist()) - {None, *categories}):
-            terminal.note(
-                f"{column.name!r} holds values that training did not see, which count as missing: "
-                f"{some(sorted(unseen), 3)}."
-            )
+        if values.dtype == object and (new := set(values.tolist()) - {None, *categories}):
+            unseen[column.name] |= new
         return values
     if times is not None and model.schema.names:
         is_time = model.schema.names[feature] in times
@@ -118,7 +155,7 @@ def _classes(model: Model, n_classes: int, path: Path) -> list[Any]:
     return classes
 
 
-def _results(model: Model, predicted: np.ndarray, path: Path) -> dict[str, np.ndarray | Labels]:
+def _results(model: Model, predicted: np.ndarray, path: Path) -> Results:
     is_multi = model.objective.startswith("multi:")
     if not is_multi and model.n_outputs > 1:
         return {f"prediction_{output}": values for output, values in enumerate(predicted.T)}

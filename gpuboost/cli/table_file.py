@@ -1,10 +1,11 @@
-"""A CSV or Parquet file, held in DuckDB, with its columns found by name."""
+"""A CSV or Parquet file, or a folder of them, held in DuckDB, with its columns found by name."""
 
 import difflib
 import glob
 import re
+import tempfile
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,11 +15,13 @@ import duckdb
 import numpy as np
 
 from gpuboost.cli import terminal
+from gpuboost.cli.folders import files_of, is_parquet
 from gpuboost.data.sources import check_unique, some
 from gpuboost.errors import XGBoostError
 
 _Result = TypeVar("_Result")
 _MOST_TITLE_ROWS = 50
+_SHARE_OF_MEMORY = 0.3  # of what DuckDB would take, since training needs the rest
 _CSV_FAULTS = "Look for uneven lines, an unclosed quote or mixed line ends."
 _LAYOUT_OPTIONS = "--delimiter, --skip-rows and --encoding say how a CSV file is laid out."
 
@@ -43,6 +46,14 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
 
+def _pattern(path: Path) -> str:
+    return literal(glob.escape(str(path.absolute())))
+
+
+def _source(path: Path) -> str:
+    return f"{_pattern(path)}, hive_partitioning = false"
+
+
 def _loose(name: str) -> str:
     return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name)).casefold()
 
@@ -56,29 +67,33 @@ class TableFile:
     def __init__(self, path: Path, layout: Layout, expected: Sequence[str]) -> None:
         self.path = path
         self.delimiter: str | None = None  # None for Parquet
-        if path.exists() and not (path.is_file() or path.is_dir()):
-            raise XGBoostError(
-                f"{path} is a stream, and is read more than once. Save it to a file."
-            )
-        with path.open("rb") as file:
-            start = file.read(4)
-        if not start:
-            raise XGBoostError(f"{path} is empty.")
-        # Nothing is ever downloaded, and nothing is spilled into the working directory.
+        files = files_of(path)
+        reads_parquet = is_parquet(files[0])
+        # Nothing is ever downloaded, and what memory cannot hold goes to a private folder.
+        self._spilled = tempfile.TemporaryDirectory(prefix="gpuboost-", ignore_cleanup_errors=True)
         self.database = duckdb.connect(
-            config={"autoinstall_known_extensions": False, "temp_directory": ""}
+            config={"autoinstall_known_extensions": False, "temp_directory": self._spilled.name}
         )
         self._worker = ThreadPoolExecutor(1)
-        self.rows("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        self._source = f"{literal(glob.escape(str(path.absolute())))}, hive_partitioning = false"
-        is_parquet = start == b"PAR1" or path.suffix.lower() == ".parquet"
+        size, unit = self.rows("SELECT current_setting('memory_limit')")[0][0].split()
+        self.rows(
+            "SET TimeZone = 'UTC'; SET enable_progress_bar = false; "
+            f"SET memory_limit = '{float(size) * _SHARE_OF_MEMORY} {unit}'"
+        )
+        self.columns: list[FileColumn] = []
+        self._reading = path
         try:
-            self.columns = self._load_parquet() if is_parquet else self._load_csv(layout, expected)
+            if reads_parquet:
+                self._load_parquet(files)
+            else:
+                self._load_csv_files(files, layout, expected)
         except (duckdb.InvalidInputException, duckdb.IOException, duckdb.BinderException) as error:
             lines = str(error).split("Possible")[0].splitlines()
             cause = " ".join([line for line in lines if not line.startswith("Original Line")][:2])
-            advice = "" if is_parquet else f" {_CSV_FAULTS} {_LAYOUT_OPTIONS}"
-            raise XGBoostError(f"Cannot read {path}. {cause.rstrip('. ')}.{advice}") from None
+            advice = "" if reads_parquet else f" {_CSV_FAULTS} {_LAYOUT_OPTIONS}"
+            raise XGBoostError(
+                f"Cannot read {self._reading}. {cause.rstrip('. ')}.{advice}"
+            ) from None
         check_unique([column.name for column in self.columns])
         self._by_name = {column.name: column for column in self.columns}
         self._by_loose_name: dict[str, list[FileColumn]] = {}
@@ -96,7 +111,13 @@ class TableFile:
                 self.database.interrupt()
                 wait([running], timeout=0.1)
             raise
-        return running.result()
+        try:
+            return running.result()
+        except duckdb.OutOfMemoryException as error:
+            raise XGBoostError(
+                f"{self.path} fits neither in memory nor in {tempfile.gettempdir()}. Make room "
+                f"there, or name another folder in TMPDIR. {str(error).splitlines()[0]}"
+            ) from None
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         return self._await(lambda: self.database.execute(query).fetchall())
@@ -111,6 +132,17 @@ class TableFile:
     @property
     def n_rows(self) -> int:
         return int(self.rows("SELECT count(*) FROM cells")[0][0])
+
+    def windows(self, size: int) -> Iterator[None]:
+        """For each run of at most `size` rows in turn, `cells` has only those."""
+        [(last,)] = self.rows("SELECT max(number) FROM cells")
+        self.rows("ALTER TABLE cells RENAME TO all_cells")
+        for first in range(1, last + 1, size):
+            span = f"number BETWEEN {first} AND {first + size - 1}"
+            self.rows(f"CREATE OR REPLACE VIEW cells AS FROM all_cells WHERE {span}")
+            if self.n_rows:
+                yield
+        self.rows("DROP VIEW cells; ALTER TABLE all_cells RENAME TO cells")
 
     def leave_out(self, condition: str) -> int:
         """Delete the rows where `condition` holds, and count them."""
@@ -140,17 +172,41 @@ class TableFile:
             advice += f"{faults} {_LAYOUT_OPTIONS}"
         raise XGBoostError(f"{self.path} has no column {some(lacking)}, {purpose}. {advice}")
 
-    def _load_parquet(self) -> list[FileColumn]:
-        scan = f"read_parquet({self._source})"
+    def _check_same_columns(self, names: list[str], first: list[str]) -> None:
+        if names != first:
+            raise XGBoostError(
+                f"{self._reading} has the columns {some(names, 8)}, but the folder's first file "
+                f"has {some(first, 8)}."
+            )
+
+    def _load_parquet(self, files: list[Path]) -> None:
+        """Folders named key=value, as Spark and Dask write them, give their rows a column."""
+        first: list[str] = []
+        for self._reading in files if files[1:] else ():
+            described = self.rows(f"DESCRIBE FROM read_parquet({_source(self._reading)})")
+            own = sorted(row[0] for row in described)
+            self._check_same_columns(own, first := first or own)
+        self._reading = self.path
+        by_folder = any("=" in str(file.parent.relative_to(self.path)) for file in files[1:])
+        scan = (
+            f"read_parquet([{', '.join(map(_pattern, files))}], "
+            f"hive_partitioning = {by_folder}, union_by_name = {len(files) > 1})"
+        )
         described = self.rows(f"DESCRIBE FROM {scan}")
-        columns = [FileColumn(row[0], f"c{j}", row[1]) for j, row in enumerate(described)]
-        names = ", ".join(column.sql for column in columns)
+        self.columns = [FileColumn(row[0], f"c{j}", row[1]) for j, row in enumerate(described)]
+        names = ", ".join(column.sql for column in self.columns)
         self.rows(
             f"CREATE TABLE cells AS SELECT *, row_number() OVER () AS number FROM {scan} t({names})"
         )
-        return columns
 
-    def _load_csv(self, layout: Layout, expected: Sequence[str]) -> list[FileColumn]:
+    def _load_csv_files(self, files: list[Path], layout: Layout, expected: Sequence[str]) -> None:
+        for self._reading in files:
+            self._load_csv(layout, expected)
+        names = ", ".join(column.sql for column in self.columns)
+        if len(self.columns) > 1 and (empty := self.leave_out(f"coalesce({names}) IS NULL")):
+            terminal.note(f"Skipped {terminal.count(empty, 'empty row')}.")
+
+    def _load_csv(self, layout: Layout, expected: Sequence[str]) -> None:
         wanted = set(map(_loose, expected))
         # The sniffer takes a file with one uneven line for a single column, unless it is
         # allowed to reject lines; but then it cannot pass over a title.
@@ -164,27 +220,27 @@ class TableFile:
                 break
         is_named, scan, self.delimiter, top = max(readings, key=lambda reading: reading[0])
         if not top:
-            raise XGBoostError(f"{self.path} has no header.")
+            raise XGBoostError(f"{self._reading} has no header.")
         place = named.index(True) if is_named else 0
         header = [(cell or "").strip() or f"column {j + 1}" for j, cell in enumerate(top[place])]
-        columns = [FileColumn(name, f"c{j}", "VARCHAR") for j, name in enumerate(header)]
-        names = ", ".join(column.sql for column in columns)
+        start, before = "CREATE TABLE cells AS", 0
+        if self.columns:
+            self._check_same_columns(header, [column.name for column in self.columns])
+            start, before = "INSERT INTO cells", self.n_rows
+        self.columns = [FileColumn(name, f"c{j}", "VARCHAR") for j, name in enumerate(header)]
+        names = ", ".join(column.sql for column in self.columns)
         self.rows(
-            f"CREATE TABLE cells AS SELECT nullif(trim(COLUMNS(*)), ''), "
-            f"row_number() OVER () - {place + 1} AS number FROM {scan} t({names})"
+            f"{start} FROM (SELECT nullif(trim(COLUMNS(*)), ''), row_number() OVER () + "
+            f"{before - place - 1} AS number FROM {scan} t({names})) WHERE number > {before}"
         )
         if is_named and may_reject:
             self._refuse_rejected_lines()
-        self.leave_out("number < 1")
-        if len(columns) > 1 and (empty := self.leave_out(f"coalesce({names}) IS NULL")):
-            terminal.note(f"Skipped {terminal.count(empty, 'empty row')}.")
-        return columns
 
     def _sniff(self, layout: Layout, may_reject: bool) -> tuple[str, str]:
         """A call to read the file with its header as a row, left open; and its delimiter."""
         fixed = (
-            f"{self._source}, all_varchar = true, comment = '', quote = '\"', escape = '\"', "
-            f"encoding = {literal(layout.encoding)}"
+            f"{_source(self._reading)}, all_varchar = true, comment = '', "
+            f"quote = '\"', escape = '\"', encoding = {literal(layout.encoding)}"
         )
         given = "" if layout.delimiter is None else f", delim = {literal(layout.delimiter)}"
         given += "" if layout.skip_rows is None else f", skip = {layout.skip_rows}"
@@ -201,6 +257,6 @@ class TableFile:
             "ORDER BY line LIMIT 1"
         ):
             raise XGBoostError(
-                f"Line {line} of {self.path} does not fit its header ({kind.lower()}). Mend the "
-                f"line. {_LAYOUT_OPTIONS}"
+                f"Line {line} of {self._reading} does not fit its header ({kind.lower()}). Mend "
+                f"the line. {_LAYOUT_OPTIONS}"
             )

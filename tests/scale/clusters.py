@@ -12,14 +12,21 @@ from tests.scale.tables import spans
 
 SHARES = (0.02, 0.02, 0.3, 0.5, 0.55)  # six uneven partitions, one of them empty
 
+_IDLE_CHEAPLY = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.disk": False,
+}
+
 
 @contextmanager
 def cluster_of(n_workers, **options):
-    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1, "memory_limit": 0}
     # With no dashboard Dask still serves its status pages, by default on a fixed port.
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
-        dask.config.set({"distributed.worker.profile.enabled": False}),
+        dask.config.set(_IDLE_CHEAPLY),
         LocalCluster(
             n_workers=n_workers, scheduler_kwargs=scheduler, **local, **options
         ) as cluster,
