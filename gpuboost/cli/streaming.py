@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuboost.cli.meaning import Reading
 from gpuboost.data.categories import as_levels
 from gpuboost.data.columns import from_array
 from gpuboost.data.dmatrix import DMatrix, ExtMemQuantileDMatrix
@@ -97,16 +98,17 @@ class _Batches(DataIter):
 
 
 def streamed_matrix(
-    columns: Mapping[str, Any],
-    types: list[str],
+    features: Mapping[str, Reading],
     label: np.ndarray,
     chosen: np.ndarray,
-    params: Params,
+    given: dict[str, Any],
     ref: DMatrix | None,
 ) -> DMatrix:
     """The `chosen` rows, in a file: as bins, unless the method reads the values."""
-    batches = _Batches(columns, label, chosen)
+    batches = _Batches({name: each.values for name, each in features.items()}, label, chosen)
+    types = ["c" if each.kind == "category" else "float" for each in features.values()]
+    params = Params(**given)
     if with_updater_settled(params).tree_method != "hist":
         return DMatrix(batches, feature_types=types if ref is None else ref.get_categories())
-    options = {"max_bin": params.max_bin, "nthread": params.nthread}
+    options: dict[str, Any] = {"max_bin": params.max_bin, "nthread": params.nthread}
     return ExtMemQuantileDMatrix(batches, feature_types=types, ref=ref, **options)

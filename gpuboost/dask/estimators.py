@@ -216,7 +216,7 @@ class DaskXGBClassifier(_OnDask, XGBClassifier):
         given = {"y": rows.y} | ({} if rows.weight is None else {"sample_weight": rows.weight})
         count = dask.delayed(partial(_class_totals, len(classes)))
         tasks = [count(*block.values()) for block in blocks_of(given)]
-        totals = sum(Watch(self.client).results(self.client.compute(tasks)))
+        totals = np.sum(Watch(self.client).results(self.client.compute(tasks)), axis=0)
         by_class = labels.class_weights(self.class_weight, classes, totals)
         return _blockwise(_weigh, by_class, (), rows.y, rows.weight)
 

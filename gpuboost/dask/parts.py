@@ -28,7 +28,10 @@ class Piece:
         return int(self.batch["data"].shape[0])
 
     def take(self, rows: np.ndarray) -> "Piece":
-        batch = {name: getattr(each, "iloc", each)[rows] for name, each in self.batch.items()}
+        batch = {
+            name: each.iloc[rows] if hasattr(each, "iloc") else each[rows]
+            for name, each in self.batch.items()
+        }
         return Piece(batch, self.partition, rows)
 
     def __sizeof__(self) -> int:

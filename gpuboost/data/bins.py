@@ -121,7 +121,7 @@ def cut_and_bin(backend: Backend, values: Any, find_cuts: Callable[[np.ndarray],
 def moved(backend: Backend, bins: Bins) -> Bins:
     if not _fits(backend, bins.layout):
         placed = _place(backend, bins.cuts, bins.layout, to_host(bins.cells))
-        return StreamedBins(**vars(placed) | {"page_rows": bins.page_rows})
+        return replace(StreamedBins(**vars(placed)), page_rows=bins.page_rows)
     placed = _place(backend, bins.cuts, bins.layout, backend.upload(to_host(bins.cells)))
     return replace(placed, page_rows=bins.page_rows)
 

@@ -54,7 +54,7 @@ def check_data(params: Params, data: Dataset, objective: Objective | None) -> in
 
 
 def _check_weights(params: Params, weight: np.ndarray, peers: Peers) -> None:
-    total, n_weighted = peers.combine(np.array([weight.sum(), np.count_nonzero(weight)]), sum)
+    total, n_weighted = peers.joined(np.array([[weight.sum(), np.count_nonzero(weight)]])).sum(0)
     if total == 0:
         raise XGBoostError("Every weight is zero, so there is nothing to learn from.")
     if total < 2 * params.min_child_weight <= n_weighted:

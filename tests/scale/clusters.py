@@ -22,7 +22,12 @@ _IDLE_CHEAPLY = {
 
 @contextmanager
 def cluster_of(n_workers, **options):
-    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1, "memory_limit": 0}
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "threads_per_worker": 1,
+        "memory_limit": 0,
+    }
     # With no dashboard Dask still serves its status pages, by default on a fixed port.
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (

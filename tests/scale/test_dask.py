@@ -51,9 +51,9 @@ def test_workers_give_one_machines_model(client, device, n_rows, n_workers, kind
     train, test, params = table(n_rows), table(300, seed=1), PARAMS | {"device": device}
     sets = spread(client, *train, n_workers, kind), spread(client, *test, 3, kind, shares=())
     stopping = {"rounds": 30, "early_stopping_rounds": 1}
-    found = fit_on(client, params, *sets, **stopping)
-    assert found == fit(PARAMS, *whole(train, test), **stopping)
-    assert len(found[1]["test"]["rmse"]) < 30
+    expected = fit(params, *whole(train, test), **stopping)  # first, so that one process compiles
+    assert fit_on(client, params, *sets, **stopping) == expected
+    assert len(expected[1]["test"]["rmse"]) < 30
 
 
 def _offer_nccl(is_offered):
@@ -129,7 +129,7 @@ def test_every_kind_of_training(client, case):
     params, relabel = PARAMS | {"eta": 0.3} | CASES[case][0], CASES[case][1]
     train, test = ((X, relabel(fields)) for X, fields in (table(900), table(300, seed=1)))
     sets = spread(client, *train), spread(client, *test, 2, shares=(0.5,))
-    assert fit_on(client, params, *sets) == fit(params, *whole(train, test))
+    assert fit(params, *whole(train, test)) == fit_on(client, params, *sets)
 
 
 def test_user_functions_schedules_and_earlier_models(client):
@@ -149,7 +149,7 @@ def test_user_functions_schedules_and_earlier_models(client):
         (PARAMS, {"xgb_model": start, "callbacks": [schedule]}),
         (refresh, {"xgb_model": start}),
     ]:
-        assert fit_on(client, params, *sets, **options) == fit(params, *local, **options)
+        assert fit(params, *local, **options) == fit_on(client, params, *sets, **options)
 
 
 def test_predictions_keep_the_rows_order(client):
