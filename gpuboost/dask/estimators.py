@@ -16,7 +16,7 @@ from gpuboost.booster import Booster
 from gpuboost.config import config_context
 from gpuboost.dask.matrix import DaskDMatrix, DaskQuantileDMatrix
 from gpuboost.dask.parts import blocks_of
-from gpuboost.dask.predicting import map_rows
+from gpuboost.dask.predicting import as_array, map_rows
 from gpuboost.dask.training import train
 from gpuboost.dask.watching import Watch, client_or_default
 from gpuboost.errors import XGBoostError
@@ -116,7 +116,7 @@ class _OnDask(XGBModel):
 
     def _map(self, method: str, X: Any, base_margin: Any, **options: Any) -> Any:
         predict = partial(_call, getattr(self._as_local(), method), options)
-        return map_rows(predict, self.get_booster(), X, base_margin, keeps_index=False)
+        return map_rows(self.client, predict, self.get_booster(), X, base_margin, keeps_index=False)
 
     def predict(  # type: ignore[override]
         self, X: Any, output_margin: bool = False, *, base_margin: Any = None, **options: Any
@@ -173,15 +173,9 @@ def _weigh(by_class: np.ndarray, codes: np.ndarray, weights: Any = None) -> np.n
     )
 
 
-def _blockwise(function: Any, first: Any, shape: tuple[int, ...], *collections: Any) -> da.Array:
-    """`function(first, *blocks)` for each partition, with rows of `shape`."""
-    named = dict(zip(("y", "sample_weight"), collections, strict=False))
-    blocks = blocks_of({name: each for name, each in named.items() if each is not None})
-    is_array = isinstance(collections[0], da.Array)
-    sizes = collections[0].chunks[0] if is_array else [np.nan] * len(blocks)
-    results = [dask.delayed(partial(function, first))(*block.values()) for block in blocks]
-    pairs = zip(results, sizes, strict=True)
-    return da.concatenate([da.from_delayed(result, (n, *shape), float) for result, n in pairs])
+def _by_block(function: Callable[..., Any], y: Any, sample_weight: Any = None) -> list[Any]:
+    given = {"y": y} | ({} if sample_weight is None else {"sample_weight": sample_weight})
+    return [dask.delayed(function)(*block.values()) for block in blocks_of(given)]
 
 
 class DaskXGBClassifier(_OnDask, XGBClassifier):
@@ -194,31 +188,34 @@ class DaskXGBClassifier(_OnDask, XGBClassifier):
     ) -> tuple[list[Rows], Callable[[Booster], Booster]]:
         """The client chooses the classes, from each partition's distinct labels."""
         first, client = sets[0], self.client
-        tasks = [dask.delayed(_distinct)(block["y"]) for block in blocks_of({"y": first.y})]
-        found = Watch(client).results(client.compute(tasks))
+        found = Watch(client).results(client.compute(_by_block(_distinct, first.y)))
         distinct = labels._distinct(np.concatenate([own for own, _ in found]))
         n_rows, shape = sum(shape[0] for _, shape in found), found[0][1][1:]
         like = np.resize(distinct, (max(len(distinct), min(n_rows, _ROWS_THAT_MATTER)), *shape))
         _, finish = super()._prepare([Rows(None, like)], params, start)
         classes = self._find_classes(like, params.get("num_class", 0), start)
 
-        codes = {id(rows.y): _blockwise(_encode, classes, shape, rows.y) for rows in sets}
+        encode, blank = partial(_encode, classes), np.zeros((0, *shape), np.float32)
+        given = {id(rows.y): rows.y for rows in sets}
+        codes = {key: as_array(client, _by_block(encode, y), y, blank) for key, y in given.items()}
         encoded = [replace(rows, y=codes[id(rows.y)]) for rows in sets]
         if self.class_weight is not None:
             encoded[0] = replace(encoded[0], weight=self._weights(classes, encoded[0]))
         return encoded, finish
 
-    def _weights(self, classes: np.ndarray, rows: Rows) -> da.Array:
+    def _weights(self, classes: np.ndarray, rows: Rows) -> Any:
         if rows.y.ndim > 1:
             raise XGBoostError(
                 "class_weight needs one column of labels. Use sample_weight instead."
             )
-        given = {"y": rows.y} | ({} if rows.weight is None else {"sample_weight": rows.weight})
-        count = dask.delayed(partial(_class_totals, len(classes)))
-        tasks = [count(*block.values()) for block in blocks_of(given)]
+        tasks = _by_block(partial(_class_totals, len(classes)), rows.y, rows.weight)
         totals = np.sum(Watch(self.client).results(self.client.compute(tasks)), axis=0)
         by_class = labels.class_weights(self.class_weight, classes, totals)
-        return _blockwise(_weigh, by_class, (), rows.y, rows.weight)
+        tasks = _by_block(partial(_weigh, by_class), rows.y, rows.weight)
+        like = rows.y if rows.weight is None else rows.weight
+        return as_array(
+            self.client, tasks, rows.y if isinstance(like, da.Array) else like, np.zeros(0)
+        )
 
     def predict_proba(  # type: ignore[override]
         self, X: Any, validate_features: bool = True, base_margin: Any = None, **options: Any

@@ -1,4 +1,4 @@
-"""Predictions for each partition, as a Dask collection that is computed when it is asked for."""
+"""Predictions for each partition, as a Dask collection."""
 
 import operator
 from collections.abc import Callable
@@ -46,7 +46,12 @@ def _as_frame(predictions: Any, index: Any) -> Any:
 
 
 def map_rows(
-    predict: Predict, booster: Booster, data: Any, base_margin: Any, keeps_index: bool
+    client: Client,
+    predict: Predict,
+    booster: Booster,
+    data: Any,
+    base_margin: Any,
+    keeps_index: bool,
 ) -> Any:
     """An array, or with `keeps_index` a frame's series or frame. `predict` is sent once."""
     collections = {"data": data} | ({} if base_margin is None else {"base_margin": base_margin})
@@ -62,13 +67,17 @@ def map_rows(
         pairs = zip(results, blocks, strict=True)
         frames = [dask.delayed(_as_frame)(result, block["data"].index) for result, block in pairs]
         return dd.from_delayed(frames, _as_frame(blank, data._meta.index), data.divisions)
-    sizes = data.chunks[0] if isinstance(data, da.Array) else [np.nan] * len(blocks)
-    return da.concatenate(
-        [
-            da.from_delayed(result, (size, *blank.shape[1:]), meta=blank)
-            for result, size in zip(results, sizes, strict=True)
-        ]
-    )
+    return as_array(client, results, data, blank)
+
+
+def as_array(client: Client, blocks: list[Any], like: Any, blank: Any) -> Any:
+    """Delayed `blocks`, one for each partition of `like`, whose rows are as `blank`'s would be."""
+    if isinstance(like, da.Array):
+        sizes = like.chunks[0]
+    else:  # started now, since Dask's fusion of array tasks can lose a frame's partitions
+        sizes, blocks = [np.nan] * len(blocks), client.compute(blocks)
+    pairs = zip(blocks, sizes, strict=True)
+    return da.concatenate([da.from_delayed(b, (n, *blank.shape[1:]), meta=blank) for b, n in pairs])
 
 
 def _predict(
@@ -86,20 +95,20 @@ def predict(
 
     A frame gives a series or a frame with its index, and anything else an array.
     """
-    client_or_default(client)
+    client = client_or_default(client)
     booster, base_margin, keeps_index = _booster_of(model), None, True
     if isinstance(data, DaskDMatrix):
         matrix, keeps_index = data, False
         data, base_margin = matrix.collections["data"], matrix.collections.get("base_margin")
         missing = missing if np.isnan(matrix.missing) else matrix.missing
     function = partial(_predict, booster, missing, options)
-    return map_rows(function, booster, data, base_margin, keeps_index)
+    return map_rows(client, function, booster, data, base_margin, keeps_index)
 
 
 def inplace_predict(
     client: Client | None, model: Any, data: Any, *, base_margin: Any = None, **options: Any
 ) -> Any:
     """As `Booster.inplace_predict`, whose options it takes, for a Dask array or frame."""
-    client_or_default(client)
     booster = _booster_of(model)
-    return map_rows(partial(booster.inplace_predict, **options), booster, data, base_margin, True)
+    function = partial(booster.inplace_predict, **options)
+    return map_rows(client_or_default(client), function, booster, data, base_margin, True)

@@ -27,7 +27,7 @@ def drops_trees(params: Params) -> bool:
 def dropped_trees(params: Params, forest: Forest) -> np.ndarray:
     """Which trees the next round leaves out. A tree with vector leaves goes as a whole."""
     listed, dropped = forest.listed_trees(), np.zeros(forest.n_trees, bool)
-    key = random.tree_key((params.seed + 2**63) % 2**64 - 2**63, forest.n_rounds, _NO_TREE)
+    key = random.tree_key(params.seed, forest.n_rounds, _NO_TREE)
     draws = (random.draw(key, np.arange(len(listed) + 2)) + 0.5) * 2.0**-32
     if not len(listed) or draws[0] < params.skip_drop:
         return dropped

@@ -33,7 +33,7 @@ def make_plan(params: Params, data: Dataset, n_outputs: int) -> Plan:
         "gamma": params.gamma,
         "min_child_weight": params.min_child_weight,
         "max_weight": params.max_delta_step or np.inf,
-        "seed": (params.seed + 2**63) % 2**64 - 2**63,
+        "seed": params.seed,
         "n_rows": n_rows,
         "n_features": schema.n_features,
         "n_outputs": n_outputs,
