@@ -14,22 +14,16 @@ from gpuboost.formulas.fixed_point import N_STATISTICS, choose_units
 from gpuboost.growing.rescoring import Rescored
 from gpuboost.model.forest import LEAF, Forest, offsets_of
 from gpuboost.params import Params
+from gpuboost.params.kinds import GROWERS
 
 _Levels = list[tuple[np.ndarray, np.ndarray]]
-_GROWERS = {
-    "grow_quantile_histmaker": "hist",
-    "grow_gpu_hist": "hist",
-    "grow_histmaker": "approx",
-    "grow_gpu_approx": "approx",
-    "grow_colmaker": "exact",
-}
 
 
 def with_updater_settled(params: Params) -> Params:
     """Refuse a sequence of updaters that cannot run, and turn a grower into its tree method."""
     names, spelt = params.updater, ",".join(params.updater)
     if params.process_type == "update":
-        if not names or not _GROWERS.keys().isdisjoint(names):
+        if not names or not GROWERS.keys().isdisjoint(names):
             raise XGBoostError(
                 "process_type='update' revises trees and grows none, so updater must be "
                 f"'refresh', 'prune' or 'refresh,prune', not {spelt!r}."
@@ -38,16 +32,16 @@ def with_updater_settled(params: Params) -> Params:
     if not names:
         return params
     # Every method already leaves out the splits that pruning would remove.
-    if names[0] not in _GROWERS or set(names[1:]) - {"prune"}:
+    if names[0] not in GROWERS or set(names[1:]) - {"prune"}:
         raise XGBoostError(
             f"updater={spelt!r} does not grow trees. To revise a model's trees, add "
             "process_type='update' and xgb_model=. To grow new ones, pass updater=()."
         )
-    if params.tree_method not in (Params.tree_method, _GROWERS[names[0]]):
+    if params.tree_method not in (Params.tree_method, GROWERS[names[0]]):
         raise XGBoostError(
             f"updater={spelt!r} and tree_method={params.tree_method!r} disagree. Give only one."
         )
-    return replace(params, tree_method=_GROWERS[names[0]])
+    return replace(params, tree_method=GROWERS[names[0]])
 
 
 def _splits_by_level(forest: Forest) -> _Levels:
