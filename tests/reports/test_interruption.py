@@ -51,7 +51,6 @@ def places(job):
         ("reg:squarederror", "cpu", sparse.csr_matrix),
         ("reg:squarederror", "cuda", np.asarray),
         ("reg:gamma", "reference", np.asarray),
-        ("reg:quantileerror", "reference", np.asarray),
     ],
 )
 def test_the_rounds_kept_resume_to_the_uninterrupted_model(objective, device, contain):

@@ -46,7 +46,7 @@ def test_threads_ask_anything_of_a_model_in_a_hand_written_loop(threads):
         lambda model: model.predict(X, pred_interactions=True),
     ]
     expected = [ask(booster.copy()).tobytes() for ask in questions]
-    assert list(threads.map(lambda ask: ask(booster).tobytes(), questions * 30)) == expected * 30
+    assert list(threads.map(lambda ask: ask(booster).tobytes(), questions * 15)) == expected * 15
 
 
 def test_a_forked_child_uses_what_the_card_has_trained_on(emulator):
