@@ -1,7 +1,7 @@
 """What each column of a training file means: a number, a time, categories, or nothing."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -105,6 +105,7 @@ def read_features(
     columns: Sequence[FileColumn],
     categorical: Sequence[FileColumn],
     numeric: Sequence[FileColumn],
+    keep: Callable[[np.ndarray], np.ndarray],
 ) -> dict[str, Reading]:
     """The columns worth learning from. Those that the user typed are always kept."""
     features, empty = {}, []
@@ -112,15 +113,15 @@ def read_features(
     with terminal.progress() as progress:
         for column in progress.track(columns, description="Reading columns"):
             if column in categorical:
-                features[column.name] = Reading("category", read_categories(cells, column))
+                features[column.name] = Reading("category", keep(read_categories(cells, column)))
             elif column in numeric:
-                features[column.name] = Reading("number", cells.numbers(column))
+                features[column.name] = Reading("number", keep(cells.numbers(column)))
             else:
                 reading = read_as_found(cells, column, remedy)
                 if reading.kind != "category" and np.isnan(reading.values).all():
                     empty.append(repr(column.name))
                 elif not _is_identifier(column.name, reading):
-                    features[column.name] = reading
+                    features[column.name] = Reading(reading.kind, keep(reading.values))
     if empty:
         terminal.note(f"Left out for having no values: {', '.join(empty)}.")
     return features

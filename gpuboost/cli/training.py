@@ -12,8 +12,9 @@ from rich.progress import Progress
 from gpuboost.backends import choose_backend
 from gpuboost.booster import Booster
 from gpuboost.callback import ANY_NUMBER, TrainingCallback
-from gpuboost.cli import terminal
+from gpuboost.cli import streaming, terminal
 from gpuboost.cli.cells import Cells, Notation
+from gpuboost.cli.folders import files_of
 from gpuboost.cli.meaning import Reading, read_features
 from gpuboost.cli.output import check_destination
 from gpuboost.cli.table_file import Layout, TableFile
@@ -69,7 +70,7 @@ def prepare(
     """Read and describe the file. Also returns the held-out rows, and the parameters."""
     params = {"eta": DEFAULT_ETA, **canonical_values(request.params)}
     if request.model is not None:
-        check_destination(request.model, [request.file])
+        check_destination(request.model, files_of(request.file))
     target, features = _read(request, _task(request.task, params.get("objective")))
     params |= _objective(target, params)
     held = choose_held_out(target, request.holdout, params.get("seed", 0))
@@ -87,9 +88,14 @@ def prepare(
 def run(request: Request) -> None:
     target, features, held, params = prepare(request)
     n_rounds = params.pop("n_estimators")
-    sets = {"training": matrix(features, target, ~held)}
-    if held.any():
-        sets["held out"] = matrix(features, target, held)
+    sets: dict[str, DMatrix] = {}
+    is_large = any(isinstance(each.values, streaming.Spilled) for each in features.values())
+    for name, rows in ("training", ~held), ("held out", held):
+        if rows.any() and is_large:
+            ref = sets.get("training")
+            sets[name] = streaming.streamed_matrix(features, target.label, rows, params, ref)
+        elif rows.any():
+            sets[name] = matrix(features, target, rows)
     started = time.perf_counter()
     try:
         with terminal.progress() as progress:
@@ -144,7 +150,8 @@ def _read(request: Request, task: Task | None) -> tuple[Target, dict[str, Readin
     columns = [column for column in file.columns if column not in (target_column, *dropped)]
     cells = Cells(file, request.notation, [target_column, *columns])
     target = read_target(cells, target_column, task)
-    features = read_features(cells, columns, categorical, numeric)
+    keep = streaming.keeper(len(target.label), len(columns))
+    features = read_features(cells, columns, categorical, numeric, keep)
     if not features:
         raise XGBoostError(f"{request.file} has no column left to learn from.")
     return target, features

@@ -138,7 +138,7 @@ def test_users_text_stays_text(cli, houses):
     ("line", "message"),
     [
         ("train absent.csv -t price", "absent.csv: No such file"),
-        ("train . -t price", "Is a directory"),
+        ("train . -t price", "both Parquet and CSV"),
         ("train t.csv", "--target"),
         ("train t.csv -t prize", "Did you mean 'price'?"),
         ("train t.csv -t price --drop nothing", "no column 'nothing', given to --drop"),
