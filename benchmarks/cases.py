@@ -6,7 +6,17 @@ from benchmarks.tables import Table
 
 TREE_JOBS = ("constraints", "forest", "sampling", "dart", "refresh", "prune", "targets", "vector")
 OBJECTIVE_JOBS = ("quantile", "tweedie", "ranking", "cox", "aft", "loss")
-TRAINING_JOBS = ("fit", "frame", "polars", "sparse", "watched", "cv", *OBJECTIVE_JOBS, *TREE_JOBS)
+TRAINING_JOBS = (
+    "fit",
+    "frame",
+    "polars",
+    "sparse",
+    "watched",
+    "cv",
+    "paged",
+    *OBJECTIVE_JOBS,
+    *TREE_JOBS,
+)
 PREDICTION_JOBS = ("predict", "row", "shap", "interactions")
 NEW_PROCESS_JOBS = ("start", "command")
 
@@ -56,6 +66,7 @@ FAMILIES = {
         Case("small", _SMALL, 100),
         Case("tall", _TALL, 100),
         Case("one-thread", _TALL, 100, "alone", "`tall` on one thread", threads=1),
+        Case("paged", _TALL, 100, "paged", "`tall` in batches, with the bins in a cache file"),
         Case("huge", Table(10_000_000, 28), 50, by_name=True),
         Case("narrow", Table(500_000, 4), 50),
         Case("wide", Table(50_000, 500), 50),

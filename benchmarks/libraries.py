@@ -74,6 +74,7 @@ class Library(ABC):
 _SHARED_WITH_XGBOOST = (
     *Library.jobs,
     *("polars", "sparse", "watched", "cv", "shap", "interactions", "save", "load", "command"),
+    "paged",
     *OBJECTIVE_JOBS,
     *TREE_JOBS,
 )

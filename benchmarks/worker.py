@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks import explanations, interfaces, jobs, objectives, tables, trees
+from benchmarks import explanations, interfaces, jobs, objectives, paging, tables, trees
 from benchmarks.cases import Case
 from benchmarks.libraries import LIBRARIES, Library
 
 SAMPLE_SECONDS = 0.02  # how often the parent reads this process's memory
 _LOADING_ROWS, _LOADING_CELLS = 500, 50_000
 
-JOBS = jobs.JOBS | explanations.JOBS | interfaces.JOBS | objectives.JOBS | trees.JOBS
+JOBS = jobs.JOBS | explanations.JOBS | interfaces.JOBS | objectives.JOBS | trees.JOBS | paging.JOBS
 
 
 @dataclass(frozen=True)
