@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,9 @@ def work(order: Order) -> None:
 def _load_code(library: Library, data: tables.Split) -> None:
     """Some libraries load their code on import, and some on first use: count it for none."""
     case = replace(library.case, rounds=1, table=replace(library.case.table, categories=0))
+    if case.job in ("frame", "polars", "cv"):
+        import_module("pandas")
+        import_module("sklearn.base")
     rows = slice(min(_LOADING_ROWS, _LOADING_CELLS // case.table.columns))
     type(library)(case).fit(data.x[rows], data.y[rows])
 

@@ -71,15 +71,16 @@ def _in_order_of(sample: np.ndarray, weights: np.ndarray) -> np.ndarray:
     if sample.itemsize == 8:
         return weights[sample.argsort(axis=1)]
     # Sorting words that hold a value above its weight is several times faster than argsort.
-    bits = sample.view(np.int32)
-    ordered = bits ^ (bits >> 31 & _LARGEST)
-    ordered[np.isnan(sample)] = _LARGEST
-    words: np.ndarray = ordered.astype(np.int64)
-    words <<= 32
-    words |= weights
-    words.sort(axis=1)
-    words &= _LARGEST
-    return words
+    result = np.empty(sample.shape, np.int64)
+    for words, values in zip(result, sample, strict=True):
+        bits = values.view(np.int32)
+        words[:] = bits ^ (bits >> 31 & _LARGEST)
+        words[np.isnan(values)] = _LARGEST
+        words <<= 32
+        words |= weights
+        words.sort()
+        words &= _LARGEST
+    return result
 
 
 def pick_quantiles(

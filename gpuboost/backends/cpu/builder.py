@@ -1,5 +1,6 @@
 """The steps of growing trees, as launches of the CPU's kernels."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from gpuboost.backends.records import ALL_ROWS
 from gpuboost.backends.workspace import Budget, Workspace
 
 _LEAST_SHARD_ROWS = 2048
+_WAVE_BYTES_PER_THREAD = 1 << 20  # about what a core caches for itself
 
 
 class Builder(Workspace):
@@ -36,7 +38,11 @@ class Builder(Workspace):
         self, runtime: Runtime, plan: Plan, bins: Bins, clock: np.ndarray, etas: np.ndarray
     ) -> None:
         n_bins = bins.cuts.n_bins
-        super().__init__(runtime, plan, bins, clock, etas, n_bins, self.budget)
+        budget = self.budget
+        if plan.peers.is_alone:  # workers must agree on their waves, whatever their threads
+            wave_bytes = min(budget.wave_bytes, runtime.n_threads * _WAVE_BYTES_PER_THREAD)
+            budget = replace(budget, wave_bytes=wave_bytes)
+        super().__init__(runtime, plan, bins, clock, etas, n_bins, budget)
         self.runtime = runtime
         self.packed_bins = BINS.pack(runtime.address, **bins_fields(bins))
         self.shares = work.TASKS_PER_THREAD * runtime.n_threads if runtime.n_threads > 1 else 1
@@ -44,6 +50,7 @@ class Builder(Workspace):
         self.n_shards = -(-plan["n_rows"] // shard_rows)
         page_shards = -(-bins.page_rows // shard_rows) or self.n_shards
         n_pages = -(-self.n_shards // page_shards)
+        n_jobs = self.wave_size * self.numbers["max_jobs"]
         is_tiled = type(bins) is Bins and bins.cells is not None  # neither sparse nor exact
         if is_tiled:
             self.lanes = joint.lanes_of(runtime, bins)
@@ -59,8 +66,7 @@ class Builder(Workspace):
             n_threads=runtime.n_threads,
             n_lane_tiles=self.lanes.record["n_tiles"].item() if is_tiled else 1,
             n_feature_groups=max(1, min(len(n_bins), self.shares, int(n_bins.sum()) // 1024)),
-            max_parts=n_pages * self.wave_size * self.numbers["max_jobs"]
-            + histogram.FINER * self.shares,
+            max_parts=n_pages * n_jobs + histogram.FINER * self.shares,
             scratch_size=split.SCRATCH_PER_BIN * int(n_bins.max()) + 128,
         )
         if reads_rows:
