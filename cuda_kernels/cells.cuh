@@ -34,14 +34,16 @@ class Row {
     peak = margin(0);
     for (int output = 1; output < rows.n_outputs; ++output)
       if (margin(output) > peak) peak = margin(output), winner = output;
-    for (int output = 0; output < rows.n_outputs; ++output) mass += exact_exp(margin(output) - peak);
+    for (int output = 0; output < rows.n_outputs; ++output)
+      mass += exact_exp(margin(output) - peak);
   }
 
   __device__ auto evaluate(int output) {
     const long long cell = output * rows.label_stride + row;
     double label = 0;
     if (rows.label)
-      label = rows.label_is_double ? ((const double*)rows.label)[cell] : ((const float*)rows.label)[cell];
+      label = rows.label_is_double ? ((const double*)rows.label)[cell]
+                                   : ((const float*)rows.label)[cell];
     const double own = margin(output);
     const double* settings = rows.settings + output * N_SETTINGS;
     if (READS_RANKED) rank_next();

@@ -18,20 +18,23 @@ __device__ __forceinline__ void atomic_add(long long* sum, long long value) {
 }
 
 // Every lane gets the result.
-template <typename T> __device__ __forceinline__ T warp_sum(T value) {
+template <typename T>
+__device__ __forceinline__ T warp_sum(T value) {
 #pragma unroll
   for (int gap = 16; gap; gap >>= 1) value += __shfl_xor_sync(WHOLE_WARP, value, gap);
   return value;
 }
 
-template <typename T> __device__ __forceinline__ T warp_max(T value) {
+template <typename T>
+__device__ __forceinline__ T warp_max(T value) {
 #pragma unroll
   for (int gap = 16; gap; gap >>= 1) value = max(value, __shfl_xor_sync(WHOLE_WARP, value, gap));
   return value;
 }
 
 // The sum over this lane and those before it.
-template <typename T> __device__ __forceinline__ T warp_scan(T value) {
+template <typename T>
+__device__ __forceinline__ T warp_scan(T value) {
 #pragma unroll
   for (int gap = 1; gap < 32; gap <<= 1) {
     const T before = __shfl_up_sync(WHOLE_WARP, value, gap);
@@ -40,10 +43,14 @@ template <typename T> __device__ __forceinline__ T warp_scan(T value) {
   return value;
 }
 
-template <typename T> struct Scan { T before, total; };
+template <typename T>
+struct Scan {
+  T before, total;
+};
 
 // The sum over the threads before this one, and over all. `shared` holds 32 values.
-template <typename T> __device__ __forceinline__ Scan<T> block_scan(T value, T* shared) {
+template <typename T>
+__device__ __forceinline__ Scan<T> block_scan(T value, T* shared) {
   const int warp = threadIdx.x >> 5;
   const T through = warp_scan(value);
   if (lane_id() == 31) shared[warp] = through;
@@ -51,8 +58,9 @@ template <typename T> __device__ __forceinline__ Scan<T> block_scan(T value, T* 
   const T of_warp = lane_id() < (blockDim.x >> 5) ? shared[lane_id()] : T(0);
   __syncthreads();
   const T warps = warp_scan(of_warp);
-  return {__shfl_sync(WHOLE_WARP, warps - of_warp, warp) + through - value,
-          __shfl_sync(WHOLE_WARP, warps, 31)};
+  return {
+      __shfl_sync(WHOLE_WARP, warps - of_warp, warp) + through - value,
+      __shfl_sync(WHOLE_WARP, warps, 31)};
 }
 
 // A candidate in a total order: the highest rank wins, then the lowest id.

@@ -11,24 +11,27 @@
 constexpr long long INFINITE_KEY = 0x7ff0000000000000LL;
 
 // Rows past the last, up to a whole tile, read as zero.
-extern "C" __global__ void __launch_bounds__(EXPLAIN_THREADS) stage_keys(
-    const Forks forest, const Matrix matrix, long long* keys) {
+extern "C" __global__ void __launch_bounds__(EXPLAIN_THREADS)
+    stage_keys(const Forks forest, const Matrix matrix, long long* keys) {
   const long long row = grid_thread(), tile = row / TILE_ROWS;
   if (tile * TILE_ROWS >= matrix.n_rows) return;
   for (int column = blockIdx.y; column < forest.n_columns; column += gridDim.y) {
     const int source = forest.columns[column];
     const long long key = row < matrix.n_rows ? read_key(matrix, row, source >> 1) : 0;
     const long long missing = source & 1 ? INFINITE_KEY : -LARGEST_KEY;
-    keys[(tile * forest.n_columns + column) * TILE_ROWS + row % TILE_ROWS] = key == LARGEST_KEY ? missing : key;
+    keys[(tile * forest.n_columns + column) * TILE_ROWS + row % TILE_ROWS] =
+        key == LARGEST_KEY ? missing : key;
   }
 }
 
 // The thread's own entry in an array of [tile][width][row].
-template <typename T> __device__ __forceinline__ T* own_entry(T* array, long long width) {
+template <typename T>
+__device__ __forceinline__ T* own_entry(T* array, long long width) {
   return array + grid_thread() / TILE_ROWS * width * TILE_ROWS + threadIdx.x % TILE_ROWS;
 }
 
-__device__ __forceinline__ bool goes_light(const Forks& forest, const Fork& fork, const long long* keys) {
+__device__ __forceinline__ bool goes_light(
+    const Forks& forest, const Fork& fork, const long long* keys) {
   const long long key = keys[(long long)fork.column * TILE_ROWS];
   bool right = key >= ordered_bits(fork.threshold);
   if (fork.n_words && key >= 0) {
@@ -36,7 +39,8 @@ __device__ __forceinline__ bool goes_light(const Forks& forest, const Fork& fork
     const int exponent = (int)(key >> 52) - 1023;
     const long long digits = (key & ((1LL << 52) - 1)) | 1LL << 52;
     const long long code = exponent < 0 ? 0 : digits >> (52 - min(exponent, 52));
-    if (code >> 5 < fork.n_words) right |= forest.sets[fork.first_word + (code >> 5)] >> (code & 31) & 1;
+    if (code >> 5 < fork.n_words)
+      right |= forest.sets[fork.first_word + (code >> 5)] >> (code & 31) & 1;
   }
   return right == (bool)fork.light_is_right;
 }
@@ -46,14 +50,17 @@ template <int N, bool PAIRS>
 __device__ __forceinline__ void integrate_walk(
     const Forks& forest, const Walk& walk, const long long* keys, float* frames, long long* sums) {
   constexpr int REACH = 1, HEAVY = 1 + N, SWAY = 1 + 2 * N, FIELDS = 1 + (PAIRS ? 3 : 2) * N;
-  const auto field = [&](int level, int place) -> float& { return frames[(level * FIELDS + place) * EXPLAIN_THREADS]; };
+  const auto field = [&](int level, int place) -> float& {
+    return frames[(level * FIELDS + place) * EXPLAIN_THREADS];
+  };
   float reach[N], value[N];
 #pragma unroll
   for (int q = 0; q < N; ++q) reach[q] = forest.weights[walk.first_weight + q], value[q] = 0;
 
   for (int index = walk.root, came_from = NONE; index != NO_FORK;) {
     const Fork fork = forest.forks[index];
-    const Point* points = forest.points + walk.first_point + (long long)(index - walk.root) * walk.stride;
+    const Point* points =
+        forest.points + walk.first_point + (long long)(index - walk.root) * walk.stride;
     const bool from_light = came_from == fork.light;
     int child = from_light ? NO_FORK : fork.light;
     float lean;
@@ -83,9 +90,11 @@ __device__ __forceinline__ void integrate_walk(
 #pragma unroll
       for (int q = 0; q < N; ++q) {
         const Point point = points[q];
-        const float light = light_chance(fork.share, point.known, lean), chance = to_light ? light : 1.0f - light;
+        const float light = light_chance(fork.share, point.known, lean),
+                    chance = to_light ? light : 1.0f - light;
         reach[q] *= chance;
-        if (PAIRS) field(fork.level, SWAY + q) = side_sway(point.slope, to_light ? lean : -lean, chance);
+        if (PAIRS)
+          field(fork.level, SWAY + q) = side_sway(point.slope, to_light ? lean : -lean, chance);
       }
       index = child, came_from = NONE;
       continue;
@@ -95,7 +104,9 @@ __device__ __forceinline__ void integrate_walk(
 #pragma unroll
     for (int q = 0; q < N; ++q) {
       const Point point = points[q];
-      const float heavy = fork.heavy == NO_FORK ? fork.heavy_value : from_light ? field(fork.level, HEAVY + q) : value[q];
+      const float heavy = fork.heavy == NO_FORK ? fork.heavy_value
+                          : from_light          ? field(fork.level, HEAVY + q)
+                                                : value[q];
       const float light = from_light ? value[q] : fork.light_value;
       value[q] = split_value(heavy, light, light_chance(fork.share, point.known, lean));
       total += effects[q] = split_effect(reach[q], point.slope, heavy, light);
@@ -116,16 +127,18 @@ __device__ __forceinline__ void integrate_walk(
 // `spilled` holds `frame_floats` for each thread of the grid, or is null.
 template <bool PAIRS>
 __device__ __forceinline__ void integrate_rows(
-    const Forks& forest, const long long* all_keys, long long n_tiles, int first_walk, int end_walk, float* spilled,
-    long long frame_floats, long long* all_sums) {
+    const Forks& forest, const long long* all_keys, long long n_tiles, int first_walk, int end_walk,
+    float* spilled, long long frame_floats, long long* all_sums) {
   extern __shared__ float shared[];
   if (grid_thread() >= n_tiles * TILE_ROWS) return;
   const long long block = (long long)blockIdx.y * gridDim.x + blockIdx.x;
-  float* frames = (spilled ? spilled + block * frame_floats * EXPLAIN_THREADS : shared) + threadIdx.x;
+  float* frames =
+      (spilled ? spilled + block * frame_floats * EXPLAIN_THREADS : shared) + threadIdx.x;
   const long long* keys = own_entry(all_keys, forest.n_columns);
   for (int w = first_walk + blockIdx.y; w < end_walk; w += gridDim.y) {
     const Walk walk = forest.walks[w];
-    long long* sums = own_entry(all_sums, forest.n_outputs * forest.n_cells) + walk.output * forest.n_cells * TILE_ROWS;
+    long long* sums = own_entry(all_sums, forest.n_outputs * forest.n_cells) +
+                      walk.output * forest.n_cells * TILE_ROWS;
     static_assert(MOST_POINTS == 6, "each number of points needs a case");
     switch (walk.n_points) {
       case 1: integrate_walk<1, PAIRS>(forest, walk, keys, frames, sums); break;
@@ -139,20 +152,20 @@ __device__ __forceinline__ void integrate_rows(
 }
 
 extern "C" __global__ void __launch_bounds__(EXPLAIN_THREADS) integrate(
-    const Forks forest, const long long* keys, long long n_tiles, long long first_walk, long long end_walk,
-    float* spilled, long long frame_floats, long long* sums) {
+    const Forks forest, const long long* keys, long long n_tiles, long long first_walk,
+    long long end_walk, float* spilled, long long frame_floats, long long* sums) {
   integrate_rows<false>(forest, keys, n_tiles, first_walk, end_walk, spilled, frame_floats, sums);
 }
 
 extern "C" __global__ void __launch_bounds__(EXPLAIN_THREADS) integrate_pairs(
-    const Forks forest, const long long* keys, long long n_tiles, long long first_walk, long long end_walk,
-    float* spilled, long long frame_floats, long long* sums) {
+    const Forks forest, const long long* keys, long long n_tiles, long long first_walk,
+    long long end_walk, float* spilled, long long frame_floats, long long* sums) {
   integrate_rows<true>(forest, keys, n_tiles, first_walk, end_walk, spilled, frame_floats, sums);
 }
 
 extern "C" __global__ void __launch_bounds__(EXPLAIN_THREADS) descend(
-    const Forks forest, const long long* all_keys, long long n_tiles, long long first_walk, long long end_walk,
-    long long* all_sums) {
+    const Forks forest, const long long* all_keys, long long n_tiles, long long first_walk,
+    long long end_walk, long long* all_sums) {
   if (grid_thread() >= n_tiles * TILE_ROWS) return;
   const long long* keys = own_entry(all_keys, forest.n_columns);
   long long* sums = own_entry(all_sums, forest.n_outputs * forest.n_cells);
@@ -161,7 +174,9 @@ extern "C" __global__ void __launch_bounds__(EXPLAIN_THREADS) descend(
     for (int index = walk.root; index != NO_FORK;) {
       const Fork fork = forest.forks[index];
       const bool light = goes_light(forest, fork, keys);
-      atomic_add(sums + (walk.output * forest.n_cells + fork.slot) * TILE_ROWS, forest.credits[2LL * index + light]);
+      atomic_add(
+          sums + (walk.output * forest.n_cells + fork.slot) * TILE_ROWS,
+          forest.credits[2LL * index + light]);
       index = light ? fork.light : fork.heavy;
     }
   }

@@ -35,11 +35,13 @@ extern "C" __global__ void __launch_bounds__(128) mask_features(const Work work)
   if (!work.groups || node.parent == NONE) return;
   for (int f = threadIdx.x; f < n; f += blockDim.x) {
     bool allowed = false;
-    for (int above = node.parent; above != NONE; above = nodes[above].parent) allowed |= nodes[above].feature == f;
+    for (int above = node.parent; above != NONE; above = nodes[above].parent)
+      allowed |= nodes[above].feature == f;
     for (int group = 0; group < work.n_groups && !allowed; ++group) {
       const unsigned char* members = work.groups + group * work.n_features;
       allowed = members[f];
-      for (int above = node.parent; allowed && above != NONE; above = nodes[above].parent) allowed = members[nodes[above].feature];
+      for (int above = node.parent; allowed && above != NONE; above = nodes[above].parent)
+        allowed = members[nodes[above].feature];
     }
     if (!allowed) ranks[f] = MASKED;
   }

@@ -7,8 +7,8 @@
 #include "cells.cuh"
 #include "statistics.cuh"
 
-extern "C" __global__ void __launch_bounds__(256, 2) gradients(
-    const Rows rows, float* __restrict__ out, long long* statistics) {
+extern "C" __global__ void __launch_bounds__(256, 2)
+    gradients(const Rows rows, float* __restrict__ out, long long* statistics) {
   Exponents of_grads, of_hessians;
   for (long long i = grid_thread(); i < rows.n_rows; i += grid_size()) {
     Row row(rows, i);

@@ -43,7 +43,9 @@ __device__ __forceinline__ void for_each_piece(
   const Job* jobs = work.jobs + tree * work.max_jobs;
   // A tile costs its rows, and some more for the flush.
   const auto cost_of = [&](const Job& job) -> long long {
-    return job.new_slot == NONE ? 0 : (built_side(job) ? job.right_rows : job.left_rows) + work.flush_rows;
+    return job.new_slot == NONE
+               ? 0
+               : (built_side(job) ? job.right_rows : job.left_rows) + work.flush_rows;
   };
 
   long long* starts = (long long*)shared + 32;
@@ -74,26 +76,30 @@ __device__ __forceinline__ void for_each_piece(
     const bool exclusive = is_exclusive(work, job);
     const int tile = (at - start) / cost;
     const long long origin = start + tile * cost, begin = at - origin;
-    const long long end = exclusive ? n_rows : min(min(to - origin, n_rows), begin + ROWS_PER_FLUSH);
+    const long long end =
+        exclusive ? n_rows : min(min(to - origin, n_rows), begin + ROWS_PER_FLUSH);
     const bool skips = exclusive ? begin > 0 : begin >= end, repeats = !skips && !narrow && !high;
     if (!repeats) at = origin + (end == n_rows ? cost : end);
     if (skips) continue;
     const int first_row = built_side(job) ? job.end - job.right_rows : job.begin;
     __syncthreads();
     add(work.tiles[first_tile + tile],
-        Piece{job.parent == NONE ? nullptr : (const int2*)work.row_list + tree * work.n_rows,
-              (high ? work.high_pairs : work.low_pairs) + tree * work.n_rows,
-              (int)(first_row + begin), (int)(first_row + end), high, exclusive && !high,
-              (long long*)histogram_of(work, tree, job.new_slot)});
+        Piece{
+            job.parent == NONE ? nullptr : (const int2*)work.row_list + tree * work.n_rows,
+            (high ? work.high_pairs : work.low_pairs) + tree * work.n_rows,
+            (int)(first_row + begin), (int)(first_row + end), high, exclusive && !high,
+            (long long*)histogram_of(work, tree, job.new_slot)});
     high = repeats;
   }
 }
 
-__device__ __forceinline__ void add_rows(const Work& work, const Tile& tile, const Piece& piece, int* sums) {
+__device__ __forceinline__ void add_rows(
+    const Work& work, const Tile& tile, const Piece& piece, int* sums) {
   const int shift = tile.stride >> 4;  // a row takes 1, 2 or 4 lanes
   const int step = blockDim.x >> shift, twist = lane_id() >> 2;
-  const uint2* cells = (const uint2*)(work.cells + tile.offset) + (threadIdx.x & ((1 << shift) - 1));
-  // Byte i of `twisted` is the bin of column i ^ twist, whose sum is at byte (bin << 8 | own) ^ 4 i.
+  const uint2* cells =
+      (const uint2*)(work.cells + tile.offset) + (threadIdx.x & ((1 << shift) - 1));
+  // Byte i of `twisted` is the bin of column i ^ twist, summed at byte (bin << 8 | own) ^ 4 i.
   const unsigned own = 4 * ((lane_id() & 3) * 8 + twist), order = 0x3210 ^ 0x1111 * twist;
 
   unsigned first = piece.begin + (threadIdx.x >> shift);
@@ -114,11 +120,12 @@ __device__ __forceinline__ void add_rows(const Work& work, const Tile& tile, con
 #pragma unroll
     for (int k = 0; k < IN_FLIGHT; ++k) {
       if (!pairs[k]) continue;
-      const unsigned twisted[2] = {__byte_perm(bins[k].x, bins[k].y, order),
-                                   __byte_perm(bins[k].y, bins[k].x, order)};
+      const unsigned twisted[2] = {
+          __byte_perm(bins[k].x, bins[k].y, order), __byte_perm(bins[k].y, bins[k].x, order)};
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        int* sum = (int*)((char*)sums + (__byte_perm(twisted[i >> 2], own, 0x5504 | (i & 3) << 4) ^ 4 * i));
+        int* sum = (int*)((char*)sums +
+                          (__byte_perm(twisted[i >> 2], own, 0x5504 | (i & 3) << 4) ^ 4 * i));
         atomicAdd(sum, grad_half(pairs[k]));
         atomicAdd(sum + 32, hess_half(pairs[k]));
       }
@@ -127,14 +134,15 @@ __device__ __forceinline__ void add_rows(const Work& work, const Tile& tile, con
 }
 
 // Four neighbouring threads fill one 32-byte sector: two positions of one feature.
-__device__ __forceinline__ void flush_tile(const Work& work, const Tile& tile, const Piece& piece, int* sums) {
+__device__ __forceinline__ void flush_tile(
+    const Work& work, const Tile& tile, const Piece& piece, int* sums) {
   const int plane = threadIdx.x & 1, lane = threadIdx.x >> 2 & (tile.stride - 1);
   if (lane >= tile.width) return;
   const int feature = work.members[tile.first + lane], shift = 4 + (tile.stride >> 4);
   const int per_lane = bins_per_lane(work.features[feature].n_bins);
   const long long first = 2 * work.histogram_ptr[feature] + plane;
-  for (int position = (threadIdx.x >> shift & ~1) + (threadIdx.x >> 1 & 1); position < 32 * per_lane;
-       position += blockDim.x >> shift) {
+  for (int position = (threadIdx.x >> shift & ~1) + (threadIdx.x >> 1 & 1);
+       position < 32 * per_lane; position += blockDim.x >> shift) {
     const int* copies = sums + bin_at(position, per_lane) * 64 + plane * 32;
     long long sum = 0;
     for (int column = lane; column < 32; column += tile.stride) sum += copies[column];
@@ -142,10 +150,12 @@ __device__ __forceinline__ void flush_tile(const Work& work, const Tile& tile, c
   }
 }
 
-extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS, HISTOGRAM_BLOCKS) build_histograms(const Work work) {
+extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS, HISTOGRAM_BLOCKS)
+    build_histograms(const Work work) {
   extern __shared__ int sums[];
   for_each_piece(work, 0, work.n_small_tiles, sums, [&](const Tile tile, const Piece piece) {
-    for (int i = threadIdx.x; i < SHARED_SUMS / 4; i += blockDim.x) ((int4*)sums)[i] = make_int4(0, 0, 0, 0);
+    for (int i = threadIdx.x; i < SHARED_SUMS / 4; i += blockDim.x)
+      ((int4*)sums)[i] = make_int4(0, 0, 0, 0);
     __syncthreads();
     add_rows(work, tile, piece, sums);
     __syncthreads();
@@ -154,7 +164,8 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS, HISTOGRAM_BLOCKS
 }
 
 // Features with more than 256 bins, one at a time. The largest add straight to global memory.
-extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS) build_large_histograms(const Work work) {
+extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS)
+    build_large_histograms(const Work work) {
   extern __shared__ int sums[];
   const int n_large = work.n_tiles - work.n_small_tiles;
   for_each_piece(work, work.n_small_tiles, n_large, sums, [&](const Tile tile, const Piece piece) {
@@ -166,9 +177,14 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS) build_large_hist
     __syncthreads();
     for (unsigned i = piece.begin + threadIdx.x; i < piece.end; i += blockDim.x) {
       const int2 entry = piece.entry(i);
-      const int place = 2 * position_of(((const unsigned short*)(work.cells + tile.offset))[entry.x], 8);
-      if (fits) atomicAdd(sums + place, grad_half(entry.y)), atomicAdd(sums + place + 1, hess_half(entry.y));
-      else piece.flush(first + place, grad_half(entry.y)), piece.flush(first + place + 1, hess_half(entry.y));
+      const int place =
+          2 * position_of(((const unsigned short*)(work.cells + tile.offset))[entry.x], 8);
+      if (fits)
+        atomicAdd(sums + place, grad_half(entry.y)),
+            atomicAdd(sums + place + 1, hess_half(entry.y));
+      else
+        piece.flush(first + place, grad_half(entry.y)),
+            piece.flush(first + place + 1, hess_half(entry.y));
     }
     __syncthreads();
     for (int i = threadIdx.x; fits && i < n_sums; i += blockDim.x) piece.flush(first + i, sums[i]);

@@ -13,9 +13,11 @@ extern "C" __global__ void __launch_bounds__(256) sum_by_leaf(
     long long n_rows, long long* sums, long long n_nodes) {
   __shared__ int halves[2][2][SHARED_NODES];
   const int n_shared = min(n_nodes, (long long)SHARED_NODES);
-  for (int i = threadIdx.x; i < 4 * n_shared; i += blockDim.x) halves[i & 1][i >> 1 & 1][i >> 2] = 0;
+  for (int i = threadIdx.x; i < 4 * n_shared; i += blockDim.x)
+    halves[i & 1][i >> 1 & 1][i >> 2] = 0;
   __syncthreads();
-  const auto [narrow, grad_unit, hess_unit, least_gain] = choose_units(s[0], s[1], s[2], s[3], s[4], s[5], false);
+  const auto [narrow, grad_unit, hess_unit, least_gain] =
+      choose_units(s[0], s[1], s[2], s[3], s[4], s[5], false);
   const double grad_scale = 1 / grad_unit, hess_scale = 1 / hess_unit;
   for (long long row = grid_thread(); row < n_rows; row += grid_size()) {
     const int leaf = leaves[row];
@@ -24,12 +26,14 @@ extern "C" __global__ void __launch_bounds__(256) sum_by_leaf(
       atomicAdd(&halves[plane][0][leaf], value & ((1 << NARROW_BITS) - 1));
       atomicAdd(&halves[plane][1][leaf], value >> NARROW_BITS);
     };
-    const auto [grad, hess] = quantise(gradients[row], gradients[n_rows + row], grad_scale, hess_scale, false, 0, 0);
+    const auto [grad, hess] =
+        quantise(gradients[row], gradients[n_rows + row], grad_scale, hess_scale, false, 0, 0);
     add(0, grad), add(1, hess);
   }
   __syncthreads();
   for (int i = threadIdx.x; i < 2 * n_shared; i += blockDim.x) {
-    const long long sum = halves[i & 1][1][i >> 1] * (1LL << NARROW_BITS) + halves[i & 1][0][i >> 1];
+    const long long sum =
+        halves[i & 1][1][i >> 1] * (1LL << NARROW_BITS) + halves[i & 1][0][i >> 1];
     if (sum) atomic_add(sums + i, sum);
   }
 }
@@ -37,8 +41,9 @@ extern "C" __global__ void __launch_bounds__(256) sum_by_leaf(
 // Threads: one per row, with the loads of a few trees in flight. The leaves are [tree][row], in
 // `bytes` or else in `floats`. Values are added in the table's order, as in prediction.
 extern "C" __global__ void __launch_bounds__(256) add_by_leaf(
-    const unsigned char* __restrict__ bytes, const float* __restrict__ floats, const long long* __restrict__ table,
-    long long n_trees, const float* __restrict__ values, float* __restrict__ scores, long long n_rows) {
+    const unsigned char* __restrict__ bytes, const float* __restrict__ floats,
+    const long long* __restrict__ table, long long n_trees, const float* __restrict__ values,
+    float* __restrict__ scores, long long n_rows) {
   constexpr int TOGETHER = 8;
   const long long row = grid_thread();
   if (row >= n_rows) return;
@@ -48,14 +53,16 @@ extern "C" __global__ void __launch_bounds__(256) add_by_leaf(
     float reached[TOGETHER];
 #pragma unroll
     for (int k = 0; k < TOGETHER; ++k) {
-      const long long *tree = table + 3 * min(first + k, n_trees - 1), cell = tree[0] * n_rows + row;
+      const long long *tree = table + 3 * min(first + k, n_trees - 1),
+                      cell = tree[0] * n_rows + row;
       reached[k] = values[tree[1] + (bytes ? bytes[cell] : (int)floats[cell])];
     }
 #pragma unroll
     for (int k = 0; k < TOGETHER; ++k) {
       if (first + k >= n_trees) break;
       const long long own = table[3 * (first + k) + 2];
-      if (own != output) scores[output * n_rows + row] = score, output = own, score = scores[own * n_rows + row];
+      if (own != output)
+        scores[output * n_rows + row] = score, output = own, score = scores[own * n_rows + row];
       score += reached[k];
     }
   }

@@ -4,8 +4,10 @@
 #include "common.cuh"
 
 // The ordered bits of the value as a float64, or LARGEST_KEY for NaN.
-__device__ __forceinline__ long long read_key(const Matrix& matrix, long long row, long long column) {
-  const unsigned char* cell = matrix.bytes + row * matrix.row_stride + column * matrix.column_stride;
+__device__ __forceinline__ long long read_key(
+    const Matrix& matrix, long long row, long long column) {
+  const unsigned char* cell =
+      matrix.bytes + row * matrix.row_stride + column * matrix.column_stride;
   constexpr long long INFINITE = 0x7ff0000000000000LL;
   long long size;
   bool negative;

@@ -5,15 +5,19 @@
 
 // Threads: one per tree.
 extern "C" __global__ void __launch_bounds__(32) plant(
-    const Work work, long long first_output, long long n_trees, long long parallel, const long long* statistics) {
+    const Work work, long long first_output, long long n_trees, long long parallel,
+    const long long* statistics) {
   const int index = grid_thread();
   if (index >= n_trees) return;
   const long long output = first_output + index, *s = statistics + output * N_STATISTICS;
-  const auto [narrow, grad_unit, hess_unit, least_gain] = choose_units(s[0], s[1], s[2], s[3], s[4], s[5], work.may_narrow);
+  const auto [narrow, grad_unit, hess_unit, least_gain] =
+      choose_units(s[0], s[1], s[2], s[3], s[4], s[5], work.may_narrow);
   Tree tree{};
-  tree.narrow = narrow, tree.grad_unit = grad_unit, tree.hess_unit = hess_unit, tree.least_gain = least_gain;
+  tree.narrow = narrow, tree.grad_unit = grad_unit, tree.hess_unit = hess_unit,
+  tree.least_gain = least_gain;
   tree.least_hess = max(work.min_child_weight, hess_unit);
-  tree.key = tree_key(work.seed, work.clock->round, (work.is_vector ? 0 : output) * work.n_parallel + parallel);
+  tree.key = tree_key(
+      work.seed, work.clock->round, (work.is_vector ? 0 : output) * work.n_parallel + parallel);
   tree.n_nodes = tree.n_jobs = tree.n_slots = 1;
   work.trees[index] = tree;
 
@@ -34,11 +38,15 @@ extern "C" __global__ void __launch_bounds__(32) plant(
   work.jobs[index * work.max_jobs] = job;
 }
 
-__device__ __forceinline__ double weight_within(const Work& work, const Tree& tree, const Node& node, long long grad, long long hess) {
-  return leaf_weight(grad * tree.grad_unit, hess * tree.hess_unit, work.reg_lambda, work.alpha, node.lower, node.upper);
+__device__ __forceinline__ double weight_within(
+    const Work& work, const Tree& tree, const Node& node, long long grad, long long hess) {
+  return leaf_weight(
+      grad * tree.grad_unit, hess * tree.hess_unit, work.reg_lambda, work.alpha, node.lower,
+      node.upper);
 }
 
-__device__ __forceinline__ void make_children(const Work& work, int index, const Tree& tree, int parent, const Node& node) {
+__device__ __forceinline__ void make_children(
+    const Work& work, int index, const Tree& tree, int parent, const Node& node) {
   const long long grads[2] = {node.left_grad, node.grad - node.left_grad};
   const long long hessians[2] = {node.left_hess, node.hess - node.left_hess};
   const double monotone = work.is_bounded ? work.monotone[node.feature] : 0.0;
@@ -49,7 +57,8 @@ __device__ __forceinline__ void make_children(const Work& work, int index, const
     const auto [lower, upper] = child_bounds(left, right, node.lower, node.upper, monotone, side);
     Node& child = work.nodes[index * work.max_nodes + node.left + side];
     child.grad = grads[side], child.hess = hessians[side], child.lower = lower, child.upper = upper;
-    child.left = NONE, child.parent = parent, child.depth = node.depth + 1, child.path = draw(node.path, side);
+    child.left = NONE, child.parent = parent, child.depth = node.depth + 1,
+    child.path = draw(node.path, side);
     work.routes[index * work.max_nodes + node.left + side].left = NONE;
   }
 }
@@ -88,11 +97,13 @@ extern "C" __global__ void __launch_bounds__(256) expand(const Work work) {
       if (tried.beats(own)) own = tried, own_place = i;
     }
     const Choice best = block_best(own, choices);
-    if (own.rank && own.id == best.id) open[own_place] = open[tree.first_open], open[tree.first_open] = best.id;
+    if (own.rank && own.id == best.id)
+      open[own_place] = open[tree.first_open], open[tree.first_open] = best.id;
     __syncthreads();
   }
   const int* chosen = open + (work.order == NEWEST_FIRST ? tree.end_open - count : tree.first_open);
-  if (work.order == NEWEST_FIRST) tree.end_open -= count; else tree.first_open += count;
+  if (work.order == NEWEST_FIRST) tree.end_open -= count;
+  else tree.first_open += count;
 
   for (int first = 0; first < count; first += blockDim.x) {
     const int j = first + threadIdx.x, parent = chosen[min(j, count - 1)];
@@ -103,10 +114,13 @@ extern "C" __global__ void __launch_bounds__(256) expand(const Work work) {
     if (j < count) {
       Job job{};
       job.parent = parent, job.parent_slot = node.slot, job.begin = node.begin, job.end = node.end;
-      job.new_slot = !searches ? NONE : nth < reused ? free[tree.n_free - 1 - nth] : tree.n_slots + nth - reused;
+      job.new_slot = !searches      ? NONE
+                     : nth < reused ? free[tree.n_free - 1 - nth]
+                                    : tree.n_slots + nth - reused;
       nodes[parent].left = node.left = job.left = tree.n_nodes + 2 * j;
       jobs[j] = job;
-      work.routes[index * work.max_nodes + parent] = make_route(node, work.features[node.feature], searches);
+      work.routes[index * work.max_nodes + parent] =
+          make_route(node, work.features[node.feature], searches);
       make_children(work, index, tree, parent, node);
     }
     __syncthreads();
@@ -119,10 +133,12 @@ extern "C" __global__ void __launch_bounds__(256) expand(const Work work) {
 }
 
 // Threads: one per node; grid.y picks the tree.
-extern "C" __global__ void __launch_bounds__(128) save_trees(const Work work, long long first_output, long long parallel) {
+extern "C" __global__ void __launch_bounds__(128)
+    save_trees(const Work work, long long first_output, long long parallel) {
   const int index = blockIdx.y, i = grid_thread();
   const Tree tree = work.trees[index];
-  const long long place = work.clock->place * work.round_size + (first_output + index) * work.n_parallel + parallel;
+  const long long place =
+      work.clock->place * work.round_size + (first_output + index) * work.n_parallel + parallel;
   if (i == 0) work.saved_sizes[place] = tree.n_nodes;
   if (i >= tree.n_nodes) return;
   const long long from = index * work.max_nodes + i, to = place * work.max_nodes + i;
@@ -135,9 +151,11 @@ extern "C" __global__ void __launch_bounds__(128) save_trees(const Work work, lo
   } else {
     const Feature feature = work.features[node.feature];
     out.feature = node.feature, out.gain = saved(node.gain), out.default_left = node.default_left;
-    if (!feature.is_categorical) out.threshold = node.bin ? work.cuts[feature.first_cut + node.bin - 1] : MINUS_INFINITY;
+    if (!feature.is_categorical)
+      out.threshold = node.bin ? work.cuts[feature.first_cut + node.bin - 1] : MINUS_INFINITY;
     for (int w = 0; feature.is_categorical && w < work.set_words; ++w)
-      out.n_categories += __popc(work.saved_sets[to * work.set_words + w] = work.sets[from * work.set_words + w]);
+      out.n_categories +=
+          __popc(work.saved_sets[to * work.set_words + w] = work.sets[from * work.set_words + w]);
   }
   work.saved[to] = out;
 }

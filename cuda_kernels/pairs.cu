@@ -28,8 +28,8 @@ struct Query {
         field(DOC_SCORE, upper), field(DOC_ODDS, upper), field(DOC_GAIN, upper),
         field(DOC_WORTH, upper), bias(DOC_CLICKED, upper), bias(DOC_SKIPPED, upper),
         field(DOC_SCORE, lower), field(DOC_ODDS, lower), field(DOC_GAIN, lower),
-        field(DOC_WORTH, lower), bias(DOC_CLICKED, lower), bias(DOC_SKIPPED, lower),
-        lower + 1, spread, all.steps);
+        field(DOC_WORTH, lower), bias(DOC_CLICKED, lower), bias(DOC_SKIPPED, lower), lower + 1,
+        spread, all.steps);
   }
 };
 
@@ -45,7 +45,8 @@ __device__ inline void block_gather(const Query& query, const float* scores, lon
     double worth = 0;
     if (!all.discount) {
       const long long own = gain > 0 ? precision_steps(rank) : 0;
-      const auto of_hits = block_scan<long long>(gain > 0, shared), of_steps = block_scan(own, shared);
+      const auto of_hits = block_scan<long long>(gain > 0, shared),
+                 of_steps = block_scan(own, shared);
       worth = precision_worth(rank, hits + of_hits.before, steps + of_steps.before + own);
       hits += of_hits.total, steps += of_steps.total;
     }
@@ -90,11 +91,13 @@ __device__ inline long long top_pairs(const Query& query, double spread) {
 __device__ inline long long drawn_pairs(const Query& query, double spread, unsigned key) {
   const Queries& all = query.all;
   long long total = 0;
-  for (long long slot = query.first + threadIdx.x; slot < query.first + query.size; slot += blockDim.x) {
+  for (long long slot = query.first + threadIdx.x; slot < query.first + query.size;
+       slot += blockDim.x) {
     const int peers_at = all.peers[2 * slot], n_peers = all.peers[2 * slot + 1];
     for (unsigned turn = 0; n_peers < query.size && turn < all.n_partners; ++turn) {
       const int place = partner_place(key, all.row_ids[slot], turn, query.size, peers_at, n_peers);
-      const int own = all.ranks[slot], other = all.ranks[query.first + all.by_label[query.first + place]];
+      const int own = all.ranks[slot],
+                other = all.ranks[query.first + all.by_label[query.first + place]];
       const auto [push, curve] = query.pair(min(own, other), max(own, other), spread);
       query.add(min(own, other), push, curve);
       query.add(max(own, other), -push, curve);
@@ -115,7 +118,8 @@ extern "C" __global__ void __launch_bounds__(256) sum_pairs(
                             ? drawn_pairs(query, spread, partner_key(queries.seed, clock->round))
                             : top_pairs(query, spread);
   const long long total = block_scan(own, shared).total;  // its barriers also complete the sums
-  const double factor = query_factor(total, queries.steps, queries.weight[blockIdx.x], queries.is_damped);
+  const double factor =
+      query_factor(total, queries.steps, queries.weight[blockIdx.x], queries.is_damped);
   for (int rank = threadIdx.x; rank < query.size; rank += blockDim.x) {
     const int row = queries.members[first + query.position(rank)];
     // Atomics bypass the first-level cache, so these loads must too.

@@ -42,7 +42,8 @@ struct Run {
     Route routes[TOGETHER];
     int bins[TOGETHER];
 #pragma unroll
-    for (int i = 0; i < TOGETHER; ++i) routes[i] = load_route(work.routes + tree * work.max_nodes + nodes[k + i]);
+    for (int i = 0; i < TOGETHER; ++i)
+      routes[i] = load_route(work.routes + tree * work.max_nodes + nodes[k + i]);
 #pragma unroll
     for (int i = 0; i < TOGETHER; ++i) {
       const bool moves = routes[i].left != NONE && row(k + i) < n_rows;
@@ -50,7 +51,8 @@ struct Run {
     }
 #pragma unroll
     for (int i = 0; i < TOGETHER; ++i) {
-      if (bins[i] != NONE) arrive(k + i, child_of(work, tree, nodes[k + i], routes[i], bins[i]), routes[i].flags);
+      if (bins[i] != NONE)
+        arrive(k + i, child_of(work, tree, nodes[k + i], routes[i], bins[i]), routes[i].flags);
       else if (row(k + i) < n_rows) arrive(k + i, nodes[k + i], NONE);
     }
   }
@@ -61,16 +63,19 @@ __device__ __forceinline__ void clear_histograms(const Work& work, int tree, int
   for (int share = blockIdx.x; share < n_jobs * blocks_per_job; share += gridDim.x) {
     const Job& job = work.jobs[tree * work.max_jobs + share / blocks_per_job];
     if (job.new_slot == NONE || is_exclusive(work, job)) continue;
-    for (long long i = share % blocks_per_job * THREADS + threadIdx.x; i < work.histogram_size; i += blocks_per_job * THREADS)
+    for (long long i = share % blocks_per_job * THREADS + threadIdx.x; i < work.histogram_size;
+         i += blocks_per_job * THREADS)
       histogram_of(work, tree, job.new_slot)[i] = make_longlong2(0, 0);
   }
 }
 
 // The block sorts its rows by child in shared memory, so that each child's go out together.
-extern "C" __global__ void __launch_bounds__(THREADS, PARTITION_BLOCKS) partition(const Work work, long long step) {
+extern "C" __global__ void __launch_bounds__(THREADS, PARTITION_BLOCKS)
+    partition(const Work work, long long step) {
   extern __shared__ int shared[];
   int2* sorted = (int2*)shared;
-  int *starts = shared + 2 * THREADS * EACH, *targets = starts + COUNTERS, *scan = targets + COUNTERS;
+  int *starts = shared + 2 * THREADS * EACH, *targets = starts + COUNTERS,
+      *scan = targets + COUNTERS;
   const int tree = blockIdx.y, n_children = 2 * work.trees[tree].n_jobs;
   const int first_child = work.trees[tree].n_nodes - n_children;
   if (!n_children && step) return;
@@ -93,7 +98,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, PARTITION_BLOCKS) partitio
       if (flags != NONE || step == 0) run.set_position(k, node);
       if (flags == NONE || !(flags & ROUTE_LISTS)) return;
       if (!pairs[k] && (narrow || !(work.high_pairs + run.first_place)[run.row(k)])) return;
-      const int counter = ((node - first_child) << copy_bits) + (lane_id() & ((1 << copy_bits) - 1));
+      const int counter =
+          ((node - first_child) << copy_bits) + (lane_id() & ((1 << copy_bits) - 1));
       counters[k] = counter << 16 | atomicAdd(starts + counter, 1);
     });
   }
@@ -113,7 +119,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, PARTITION_BLOCKS) partitio
     const int start = starts[child << copy_bits], next = (child + 1) << copy_bits;
     const int n = (next < COUNTERS ? starts[next] : total) - start;
     Job& job = work.jobs[tree * work.max_jobs + (child >> 1)];
-    if (n) targets[child] = (child & 1 ? job.end - atomicAdd(&job.right_rows, n) - n : job.begin + atomicAdd(&job.left_rows, n)) - start;
+    if (n)
+      targets[child] = (child & 1 ? job.end - atomicAdd(&job.right_rows, n) - n
+                                  : job.begin + atomicAdd(&job.left_rows, n)) -
+                       start;
   }
 #pragma unroll
   for (int k = 0; k < EACH; ++k) {
@@ -140,14 +149,18 @@ extern "C" __global__ void __launch_bounds__(THREADS, PARTITION_BLOCKS) update_s
   float old[EACH];
 #pragma unroll
   for (int k = 0; k < EACH; ++k)
-    nodes[k] = run.position(k, step == 0), old[k] = run.row(k) < run.n_rows ? scores[run.row(k)] : 0;
+    nodes[k] = run.position(k, step == 0),
+    old[k] = run.row(k) < run.n_rows ? scores[run.row(k)] : 0;
 #pragma unroll
   for (int first = 0; first < EACH; first += TOGETHER)
-    run.descend(first, nodes, [&](int k, int node, int) { scores[run.row(k)] = old[k] + __ldg(values + node); });
+    run.descend(first, nodes, [&](int k, int node, int) {
+      scores[run.row(k)] = old[k] + __ldg(values + node);
+    });
 }
 
 // Rows that took no part in growing the tree, one to a thread, from root to leaf.
-extern "C" __global__ void __launch_bounds__(256) add_leaves(const Work work, const Bins bins, long long first_output, float* scores) {
+extern "C" __global__ void __launch_bounds__(256)
+    add_leaves(const Work work, const Bins bins, long long first_output, float* scores) {
   const int tree = blockIdx.y;
   const long long row = grid_thread();
   if (row >= bins.n_rows) return;
@@ -157,5 +170,6 @@ extern "C" __global__ void __launch_bounds__(256) add_leaves(const Work work, co
     const Route route = make_route(nodes[node], bins.features[nodes[node].feature], false);
     node = child_of(work, tree, node, route, read_bin(route, bins.cells, row));
   }
-  scores[(first_output + tree) * bins.n_rows + row] += work.leaf_values[tree * work.max_nodes + node];
+  scores[(first_output + tree) * bins.n_rows + row] +=
+      work.leaf_values[tree * work.max_nodes + node];
 }

@@ -38,7 +38,8 @@ extern "C" __global__ void __launch_bounds__(1024) pick_quantiles(
     int low = 0;
     for (int high = n_distinct - 1; low < high;) {
       const int middle = (low + high) / 2;
-      if (keys[middle] < key) low = middle + 1; else high = middle;
+      if (keys[middle] < key) low = middle + 1;
+      else high = middle;
     }
     atomic_add(mass + low, weights[i]);
     own += weights[i];
@@ -55,8 +56,9 @@ extern "C" __global__ void __launch_bounds__(1024) pick_quantiles(
     const int i = first + threadIdx.x;
     const auto weight = block_scan(capped(i), scan);
     const long long before = passed + weight.before;
-    const bool begins_bin = i < n_distinct && (i == 0 || n_distinct <= budget ||
-        before * budget / total > (before - capped(i - 1)) * budget / total);
+    const bool begins_bin =
+        i < n_distinct && (i == 0 || n_distinct <= budget ||
+                           before * budget / total > (before - capped(i - 1)) * budget / total);
     const auto place = block_scan<long long>(begins_bin, scan);
     if (begins_bin) picks[feature * most_picks + count + place.before] = value_of(keys[i]);
     passed += weight.total, count += place.total;

@@ -5,8 +5,8 @@
 // Exact:   rounding draws on a hash of the row, and the sums are integers.
 #include "work.cuh"
 
-extern "C" __global__ void __launch_bounds__(256) quantise_rows(
-    const Work work, long long first_output, const float* __restrict__ gradients) {
+extern "C" __global__ void __launch_bounds__(256)
+    quantise_rows(const Work work, long long first_output, const float* __restrict__ gradients) {
   __shared__ long long scan[32];
   const int index = blockIdx.y;
   const Tree tree = work.trees[index];
@@ -18,10 +18,12 @@ extern "C" __global__ void __launch_bounds__(256) quantise_rows(
   long long grad_sum = 0, hess_sum = 0;
 #pragma unroll 4
   for (long long row = grid_thread(); row < work.n_rows; row += grid_size()) {
-    const unsigned id = work.row_ids ? work.row_ids[row] : row;  // its number among all workers' rows
-    auto [grad, hess] = quantise(grads[row], grads[work.n_rows + row], grad_scale, hess_scale,
-                                 tree.narrow, tree.key, id);
-    if (work.sample_limit != ALL_ROWS && !is_sampled(tree.key, id, work.sample_limit)) grad = hess = 0;
+    const unsigned id =
+        work.row_ids ? work.row_ids[row] : row;  // its number among all workers' rows
+    auto [grad, hess] = quantise(
+        grads[row], grads[work.n_rows + row], grad_scale, hess_scale, tree.narrow, tree.key, id);
+    if (work.sample_limit != ALL_ROWS && !is_sampled(tree.key, id, work.sample_limit))
+      grad = hess = 0;
     grad_sum += grad, hess_sum += hess;
     constexpr int LOW = (1 << NARROW_BITS) - 1;
     lows[row] = tree.narrow ? pack_halves(grad, hess) : pack_halves(grad & LOW, hess & LOW);

@@ -5,8 +5,8 @@
 // Exact:   keys hold the position too, so they are distinct and any sort gives one order.
 #include "common.cuh"
 
-extern "C" __global__ void __launch_bounds__(256) rank_queries(
-    const Queries queries, const float* __restrict__ scores) {
+extern "C" __global__ void __launch_bounds__(256)
+    rank_queries(const Queries queries, const float* __restrict__ scores) {
   extern __shared__ long long tile[];
   const long long first = queries.ptr[blockIdx.x];
   const int size = queries.ptr[blockIdx.x + 1] - first;

@@ -4,14 +4,19 @@
 // Exact:   counts are integers, sums within an octave do not round, and octaves are added in order.
 #include "common.cuh"
 
-__device__ __forceinline__ double squares_of(const Sample& sample, const float* __restrict__ gradients, long long row) {
+__device__ __forceinline__ double squares_of(
+    const Sample& sample, const float* __restrict__ gradients, long long row) {
   double squares = 0;
-  for (long long output = blockIdx.y * sample.width; output < (blockIdx.y + 1) * sample.width; ++output)
-    squares += squared_size(gradients[2 * output * sample.n_rows + row], gradients[(2 * output + 1) * sample.n_rows + row]);
+  for (long long output = blockIdx.y * sample.width; output < (blockIdx.y + 1) * sample.width;
+       ++output)
+    squares += squared_size(
+        gradients[2 * output * sample.n_rows + row],
+        gradients[(2 * output + 1) * sample.n_rows + row]);
   return squares;
 }
 
-extern "C" __global__ void __launch_bounds__(256) count_sizes(const Sample sample, const float* __restrict__ gradients) {
+extern "C" __global__ void __launch_bounds__(256)
+    count_sizes(const Sample sample, const float* __restrict__ gradients) {
   __shared__ int counts[SIZE_CLASSES];
   for (int i = threadIdx.x; i < SIZE_CLASSES; i += blockDim.x) counts[i] = 0;
   __syncthreads();
@@ -31,7 +36,8 @@ extern "C" __global__ void __launch_bounds__(SIZE_OCTAVES) find_threshold(const 
   long long* counts = sample.counts + blockIdx.x * SIZE_CLASSES + first;
   long long own_rows = 0;
   double own_size = 0;
-  for (int i = 0; i < CLASSES_PER_OCTAVE; ++i) own_rows += counts[i], own_size += counts[i] * class_size(first + i);
+  for (int i = 0; i < CLASSES_PER_OCTAVE; ++i)
+    own_rows += counts[i], own_size += counts[i] * class_size(first + i);
   sizes[threadIdx.x] = own_size;
   long long rows_above = sample.all_rows - block_scan(own_rows, scan).before;
 
@@ -41,18 +47,24 @@ extern "C" __global__ void __launch_bounds__(SIZE_OCTAVES) find_threshold(const 
     within += counts[i] * class_size(first + i), rows_above -= counts[i], counts[i] = 0;
     least = min(least, trial_threshold(below + within, rows_above, sample.wanted));
   }
-  if (block_best({-ordered_bits(least), (int)threadIdx.x}, choices).id == threadIdx.x) sample.thresholds[blockIdx.x] = least;
+  if (block_best({-ordered_bits(least), (int)threadIdx.x}, choices).id == threadIdx.x)
+    sample.thresholds[blockIdx.x] = least;
   for (int i = threadIdx.x; i < sample.width * N_STATISTICS; i += blockDim.x)
     sample.statistics[blockIdx.x * sample.width * N_STATISTICS + i] = 0;
 }
 
-extern "C" __global__ void __launch_bounds__(256) reweight(
-    const Sample sample, const float* __restrict__ gradients, long long parallel) {
-  const unsigned key = tree_key(sample.seed, sample.clock->round, blockIdx.y * sample.n_parallel + parallel);
+extern "C" __global__ void __launch_bounds__(256)
+    reweight(const Sample sample, const float* __restrict__ gradients, long long parallel) {
+  const unsigned key =
+      tree_key(sample.seed, sample.clock->round, blockIdx.y * sample.n_parallel + parallel);
   const double threshold = sample.thresholds[blockIdx.y];
   for (long long row = grid_thread(); row < sample.n_rows; row += grid_size()) {
-    const double factor = sample_factor(squares_of(sample, gradients, row), threshold, key, sample.row_ids ? sample.row_ids[row] : row);
-    for (long long plane = 2 * blockIdx.y * sample.width; plane < 2 * (blockIdx.y + 1) * sample.width; ++plane)
-      sample.gradients[plane * sample.n_rows + row] = reweighted(gradients[plane * sample.n_rows + row], factor);
+    const double factor = sample_factor(
+        squares_of(sample, gradients, row), threshold, key,
+        sample.row_ids ? sample.row_ids[row] : row);
+    for (long long plane = 2 * blockIdx.y * sample.width;
+         plane < 2 * (blockIdx.y + 1) * sample.width; ++plane)
+      sample.gradients[plane * sample.n_rows + row] =
+          reweighted(gradients[plane * sample.n_rows + row], factor);
   }
 }

@@ -5,7 +5,8 @@
 
 // Threads: one per entry. `values` is one column; a cell's feature is replaced by its bin's number.
 extern "C" __global__ void __launch_bounds__(256) assign_sparse_bins(
-    const Matrix values, const Feature* features, const long long* cuts, const long long* first_bins, int* cells) {
+    const Matrix values, const Feature* features, const long long* cuts,
+    const long long* first_bins, int* cells) {
   const long long entry = grid_thread();
   if (entry >= values.n_rows) return;
   const int index = cells[entry];
@@ -19,7 +20,8 @@ extern "C" __global__ void __launch_bounds__(256) assign_sparse_bins(
   } else {
     for (int high = feature.n_bins - 1 - (feature.missing_bin != NONE); bin < high;) {
       const int middle = (bin + high) / 2;
-      if (cuts[feature.first_cut + middle] <= key) bin = middle + 1; else high = middle;
+      if (cuts[feature.first_cut + middle] <= key) bin = middle + 1;
+      else high = middle;
     }
   }
   cells[entry] = first_bins[index] + bin;
@@ -27,13 +29,15 @@ extern "C" __global__ void __launch_bounds__(256) assign_sparse_bins(
 
 // Threads: a warp per row. Feature f goes to column places[f] of `dense`, unless that is NONE.
 extern "C" __global__ void __launch_bounds__(256) scatter_entries(
-    const long long* ptr, const int* columns, const unsigned* words, const int* places, const Matrix dense) {
+    const long long* ptr, const int* columns, const unsigned* words, const int* places,
+    const Matrix dense) {
   const long long row = grid_thread() >> 5;
   if (row >= dense.n_rows) return;
   for (long long entry = ptr[row] + lane_id(); entry < ptr[row + 1]; entry += 32) {
     const int column = places[columns[entry]];
     if (column == NONE) continue;
-    unsigned* cell = (unsigned*)(dense.bytes + row * dense.row_stride + column * dense.column_stride);
+    unsigned* cell =
+        (unsigned*)(dense.bytes + row * dense.row_stride + column * dense.column_stride);
     for (int i = 0; i <= dense.is_double; ++i) cell[i] = words[(entry << dense.is_double) + i];
   }
 }

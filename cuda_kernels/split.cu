@@ -13,7 +13,8 @@ __device__ __forceinline__ float approximate(long long size) {
 
 // No less than the score, in integer units and within SLACK; -1 if a child is too light.
 constexpr float SLACK = 1 - 0x1p-18f;
-__device__ __forceinline__ float score_bound(const Screen& screen, const Node& node, long long grad, long long hess) {
+__device__ __forceinline__ float score_bound(
+    const Screen& screen, const Node& node, long long grad, long long hess) {
   const auto side = [&](long long g, long long h) {
     const float size = approximate(max(max(g, -g) - screen.alpha, 0LL));
     return __fdividef(size * size, approximate(h) + screen.reg_lambda);
@@ -33,7 +34,9 @@ extern "C" __global__ void __launch_bounds__(128, SPLIT_BLOCKS) search_numeric(c
   const Node& node = work.nodes[search.node_place(work)];
   const Screen screen = work.screens[search.tree];
   const longlong2* built = histogram_of(work, search.tree, search.job.new_slot) + first_bin;
-  longlong2* parent = search.is_built() ? nullptr : histogram_of(work, search.tree, search.job.parent_slot) + first_bin;
+  longlong2* parent = search.is_built()
+                          ? nullptr
+                          : histogram_of(work, search.tree, search.job.parent_slot) + first_bin;
   const auto read = [&](int position) {
     const longlong2 part = built[position];
     if (!parent) return part;
@@ -41,8 +44,11 @@ extern "C" __global__ void __launch_bounds__(128, SPLIT_BLOCKS) search_numeric(c
     return make_longlong2(whole.x - part.x, whole.y - part.y);
   };
 
-  const int per_lane = bins_per_lane(feature.n_bins), n_present = feature.n_bins - (feature.missing_bin != NONE);
-  const longlong2 missing = feature.missing_bin == NONE ? make_longlong2(0, 0) : read(position_of(feature.missing_bin, per_lane));
+  const int per_lane = bins_per_lane(feature.n_bins),
+            n_present = feature.n_bins - (feature.missing_bin != NONE);
+  const longlong2 missing = feature.missing_bin == NONE
+                                ? make_longlong2(0, 0)
+                                : read(position_of(feature.missing_bin, per_lane));
   const bool has_missing = missing.x || missing.y, may_use = search.may_use(work, index);
   const bool will_subtract = parent && node.depth + 1 < work.max_depth;
   __syncwarp();
@@ -53,7 +59,8 @@ extern "C" __global__ void __launch_bounds__(128, SPLIT_BLOCKS) search_numeric(c
   for (int strip = 0; strip < feature.n_bins; strip += 256) {
     longlong2 below[8];
 #pragma unroll
-    for (int k = 0; k < 8; ++k) below[k] = k < per_lane ? read(strip + k * 32 + lane) : make_longlong2(0, 0);
+    for (int k = 0; k < 8; ++k)
+      below[k] = k < per_lane ? read(strip + k * 32 + lane) : make_longlong2(0, 0);
     longlong2 run = make_longlong2(0, 0);
     unsigned differs = 1;  // after an empty bin, a candidate repeats the last and loses the tie
 #pragma unroll
@@ -64,8 +71,10 @@ extern "C" __global__ void __launch_bounds__(128, SPLIT_BLOCKS) search_numeric(c
       below[k] = run, run.x += own.x, run.y += own.y;
     }
     if (!may_use) continue;
-    const longlong2 through = make_longlong2(passed.x + warp_scan(run.x), passed.y + warp_scan(run.y));
-    passed = make_longlong2(__shfl_sync(WHOLE_WARP, through.x, 31), __shfl_sync(WHOLE_WARP, through.y, 31));
+    const longlong2 through =
+        make_longlong2(passed.x + warp_scan(run.x), passed.y + warp_scan(run.y));
+    passed = make_longlong2(
+        __shfl_sync(WHOLE_WARP, through.x, 31), __shfl_sync(WHOLE_WARP, through.y, 31));
 
     const int own_bin = strip + lane * per_lane;
     float bounds[16], top = -1;
@@ -76,7 +85,9 @@ extern "C" __global__ void __launch_bounds__(128, SPLIT_BLOCKS) search_numeric(c
       bounds[2 * k] = bounds[2 * k + 1] = -1;
       if (k >= per_lane || own_bin + k >= n_present || !(differs >> k & 1)) continue;
       bounds[2 * k] = score_bound(screen, node, below[k].x, below[k].y);
-      if (has_missing) bounds[2 * k + 1] = score_bound(screen, node, below[k].x + missing.x, below[k].y + missing.y);
+      if (has_missing)
+        bounds[2 * k + 1] =
+            score_bound(screen, node, below[k].x + missing.x, below[k].y + missing.y);
     }
 #pragma unroll
     for (int c = 0; c < 16; ++c)
@@ -93,7 +104,8 @@ extern "C" __global__ void __launch_bounds__(128, SPLIT_BLOCKS) search_numeric(c
           left.x |= below[k].x & mask, left.y |= below[k].y & mask;
         }
         if (c & 1) left.x += missing.x, left.y += missing.y;
-        const Choice tried{split_rank(work, tree, node, left.x, left.y, work.monotone[index]), 2 * own_bin + c};
+        const Choice tried{
+            split_rank(work, tree, node, left.x, left.y, work.monotone[index]), 2 * own_bin + c};
         if (tried.beats(best)) best = tried, best_sums = left;
         scored |= 1 << c;
       }
@@ -108,7 +120,8 @@ extern "C" __global__ void __launch_bounds__(128, SPLIT_BLOCKS) search_numeric(c
 
   const Choice winner = warp_best(best);
   if (winner.rank == NO_SPLIT ? lane == 0 : best.rank == winner.rank && best.id == winner.id)
-    work.candidates[search.place * work.n_features + index] = {best.rank, best_sums.x, best_sums.y, best.id >> 1, best.id & 1};
+    work.candidates[search.place * work.n_features + index] = {
+        best.rank, best_sums.x, best_sums.y, best.id >> 1, best.id & 1};
 }
 
 // Threads: a warp per new node. It takes its best feature's split, if that is worth making.
@@ -125,14 +138,17 @@ extern "C" __global__ void __launch_bounds__(64) choose_splits(const Work work) 
   if (work.n_categorical && work.features[best.id].is_categorical) {
     const long long set = search.place * work.n_categorical + work.categorical_place[best.id];
     for (int i = lane_id(); i < work.set_words; i += 32)
-      work.sets[search.node_place(work) * work.set_words + i] = work.candidate_sets[set * work.set_words + i];
+      work.sets[search.node_place(work) * work.set_words + i] =
+          work.candidate_sets[set * work.set_words + i];
   }
   if (lane_id()) return;
   const Job& job = search.job;
   const Tree& tree = work.trees[search.tree];
   const Split split = candidates[best.id];
   Node& node = work.nodes[search.node_place(work)];
-  const double parent = node_score(node.grad * tree.grad_unit, node.hess * tree.hess_unit, work.reg_lambda, work.alpha, node.lower, node.upper);
+  const double parent = node_score(
+      node.grad * tree.grad_unit, node.hess * tree.hess_unit, work.reg_lambda, work.alpha,
+      node.lower, node.upper);
   node.gain = split_gain(best.rank, parent, tree.least_gain, work.gamma);
   node.feature = best.id, node.bin = split.bin, node.default_left = split.default_left;
   node.left_grad = split.left_grad, node.left_hess = split.left_hess;

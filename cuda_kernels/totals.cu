@@ -6,8 +6,8 @@
 // Exact:   see bucket_term in formulas/fixed_point.py.
 #include "cells.cuh"
 
-extern "C" __global__ void __launch_bounds__(256) total(
-    const Rows rows, long long first_output, long long end_output, long long* buckets) {
+extern "C" __global__ void __launch_bounds__(256)
+    total(const Rows rows, long long first_output, long long end_output, long long* buckets) {
   __shared__ int halves[TOTAL_SIZE * 64];
   for (int i = threadIdx.x; i < TOTAL_SIZE * 64; i += blockDim.x) halves[i] = 0;
   __syncthreads();

@@ -47,7 +47,8 @@ struct Search {
   __device__ Search(const Work& work, int tree, int index, int side) : tree(tree), side(side) {
     place = (tree * work.max_jobs + index) * 2 + side;
     job = work.jobs[place / 2];
-    exists = index < work.trees[tree].n_jobs && job.new_slot != NONE && !(side && job.parent == NONE);
+    exists =
+        index < work.trees[tree].n_jobs && job.new_slot != NONE && !(side && job.parent == NONE);
   }
   __device__ long long node_place(const Work& work) const {
     return tree * work.max_nodes + job.left + side;
@@ -60,14 +61,17 @@ struct Search {
 
 // The ordered score of a split of `node` with these integer sums on the left.
 __device__ __forceinline__ long long split_rank(
-    const Work& work, const Tree& tree, const Node& node, long long grad, long long hess, double monotone) {
+    const Work& work, const Tree& tree, const Node& node, long long grad, long long hess,
+    double monotone) {
   const double left_grad = grad * tree.grad_unit, right_grad = (node.grad - grad) * tree.grad_unit;
   const double left_hess = hess * tree.hess_unit, right_hess = (node.hess - hess) * tree.hess_unit;
-  return ordered_bits(work.is_bounded
-      ? bounded_split_score(left_grad, left_hess, right_grad, right_hess, work.reg_lambda, work.alpha,
-                            tree.least_hess, node.lower, node.upper, monotone)
-      : free_split_score(left_grad, left_hess, right_grad, right_hess, work.reg_lambda, work.alpha,
-                         tree.least_hess));
+  return ordered_bits(
+      work.is_bounded ? bounded_split_score(
+                            left_grad, left_hess, right_grad, right_hess, work.reg_lambda,
+                            work.alpha, tree.least_hess, node.lower, node.upper, monotone)
+                      : free_split_score(
+                            left_grad, left_hess, right_grad, right_hess, work.reg_lambda,
+                            work.alpha, tree.least_hess));
 }
 
 constexpr int ROUTE_DEFAULT_LEFT = 1, ROUTE_CATEGORICAL = 2, ROUTE_LISTS = 4;
@@ -77,8 +81,10 @@ constexpr int ROUTE_ALIGNMENT = 128;  // an offset is a number of these, and a r
 // last bin goes in any case.
 __device__ __forceinline__ Route make_route(const Node& node, const Feature& feature, bool lists) {
   Route route;
-  route.offset = feature.offset / ROUTE_ALIGNMENT, route.remainder = feature.offset % ROUTE_ALIGNMENT;
-  route.stride = feature.stride, route.left = node.left, route.bin = node.bin, route.last_bin = feature.n_bins - 1;
+  route.offset = feature.offset / ROUTE_ALIGNMENT,
+  route.remainder = feature.offset % ROUTE_ALIGNMENT;
+  route.stride = feature.stride, route.left = node.left, route.bin = node.bin,
+  route.last_bin = feature.n_bins - 1;
   route.flags = (node.default_left ? ROUTE_DEFAULT_LEFT : 0) | (lists ? ROUTE_LISTS : 0) |
                 (feature.is_categorical ? ROUTE_CATEGORICAL : 0);
   return route;
@@ -87,19 +93,28 @@ __device__ __forceinline__ Route make_route(const Node& node, const Feature& fea
 // In one 16-byte load.
 __device__ __forceinline__ Route load_route(const Route* route) {
   const uint4 words = __ldg((const uint4*)route);
-  return {words.x, (int)words.y, (unsigned short)words.z, (unsigned short)(words.z >> 16),
-          (unsigned char)words.w, (unsigned char)(words.w >> 8), (unsigned short)(words.w >> 16)};
+  return {
+      words.x,
+      (int)words.y,
+      (unsigned short)words.z,
+      (unsigned short)(words.z >> 16),
+      (unsigned char)words.w,
+      (unsigned char)(words.w >> 8),
+      (unsigned short)(words.w >> 16)};
 }
 
-__device__ __forceinline__ int read_bin(const Route& route, const unsigned char* cells, unsigned row) {
-  const unsigned char* cell = cells + (unsigned long long)route.offset * ROUTE_ALIGNMENT + route.remainder +
-                              (unsigned long long)row * route.stride;
+__device__ __forceinline__ int read_bin(
+    const Route& route, const unsigned char* cells, unsigned row) {
+  const unsigned char* cell = cells + (unsigned long long)route.offset * ROUTE_ALIGNMENT +
+                              route.remainder + (unsigned long long)row * route.stride;
   return route.stride == 2 ? __ldg((const unsigned short*)cell) : __ldg(cell);
 }
 
-__device__ __forceinline__ int child_of(const Work& work, int tree, int node, const Route& route, int bin) {
+__device__ __forceinline__ int child_of(
+    const Work& work, int tree, int node, const Route& route, int bin) {
   bool right = bin >= route.bin;
   if (route.flags & ROUTE_CATEGORICAL && bin != route.last_bin)
-    right = work.sets[(tree * work.max_nodes + node) * work.set_words + (bin >> 5)] >> (bin & 31) & 1;
+    right =
+        work.sets[(tree * work.max_nodes + node) * work.set_words + (bin >> 5)] >> (bin & 31) & 1;
   return route.left + (bin == route.last_bin ? !(route.flags & ROUTE_DEFAULT_LEFT) : right);
 }
