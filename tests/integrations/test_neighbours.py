@@ -5,19 +5,31 @@ import pandas as pd
 import pytest
 
 import gpuboost as xgb
+from gpuboost.integrations import encode, portable
 from tests.api.tables import classification, regression
 
 
-def fitted(n_classes, with_categories=False):
+def fitted(n_classes):
+    """A model with all that runtimes lack: names, text, flags and a marker for missing values."""
     X, y = classification(n_classes) if n_classes else regression()
-    X[::7, 1] = np.nan
-    types = None
-    if with_categories:
-        X[:, 2], types = np.floor(np.abs(X[:, 0]) * 3), list("qqcq")
+    X[::7, 1] = -9
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    frame = frame.assign(a=[f"class {round(x * 1.5)}" for x in X[:, 0]], c=X[:, 2] > 0)
     kind = xgb.XGBClassifier if n_classes else xgb.XGBRegressor
-    model = kind(n_estimators=30, max_depth=3, validation_fraction=0.2, feature_types=types)
-    model.fit(X, y)
-    return model, X, model.predict_proba(X) if n_classes else model.predict(X)
+    model = kind(n_estimators=15, max_depth=3, validation_fraction=0.2, missing=-9)
+    model.set_params(monotone_constraints={"d": 1}).fit(frame, y)
+    new = frame.assign(a=frame.a.mask(frame.index % 11 == 0, "unseen"))[list("dcba")]
+    expected = model.predict_proba(new) if n_classes else model.predict(new)
+    return portable(model), encode(model, new), expected
+
+
+def test_a_portable_model_predicts_the_same_here_and_can_train_on():
+    model, X, expected = fitted(0)
+    np.testing.assert_array_equal(model.predict(X), expected)
+    loaded = xgb.Booster(model_file=model.get_booster().save_raw())
+    np.testing.assert_array_equal(portable(loaded).predict(X), expected)
+    assert loaded.params.monotone_constraints == (0, 0, 0, 1)
+    assert model.fit(X, expected).get_booster().feature_types == list("cqqq")
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
@@ -37,7 +49,7 @@ def test_onnx(n_classes):
 def test_treelite(n_classes, tmp_path):
     import treelite
 
-    model, X, expected = fitted(n_classes, with_categories=True)
+    model, X, expected = fitted(n_classes)
     model.save_model(tmp_path / "model.json")
     found = treelite.gtil.predict(treelite.frontend.load_xgboost_model(tmp_path / "model.json"), X)
     np.testing.assert_allclose(
