@@ -34,11 +34,13 @@ nav:
       - explanations.md
       - plots.md
       - deployment.md
+      - scaling.md
       - troubleshooting.md
   - Look up:
       - parameters.md
       - differences.md
       - model-format.md
+      - limits.md
       - benchmarks.md
   - Develop:
       - architecture.md

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import gpuboost
@@ -23,6 +24,8 @@ def what_the_reader_has():
     model = gpuboost.XGBRegressor(n_estimators=3, max_depth=2, validation_fraction=0.2)
     booster = model.fit(X_train, y_train).get_booster()
     data = new_data = gpuboost.DMatrix(X_valid, y_valid)
+    pd.DataFrame(X_train).add_prefix("x").assign(price=y_train).to_parquet("part.parquet")
+    training_paths = test_paths = ["part.parquet"]
     return {**locals(), "gpuboost": gpuboost, "xgb": gpuboost}
 
 
@@ -32,12 +35,13 @@ def test_the_examples_run(page, request, tmp_path, monkeypatch):
 
     if page == "kernels.md" and not EMULATED:
         pytest.skip("its example reads the emulator's counters")
-    code = "\n".join(EXAMPLES[page])
+    # Code under `if __name__ == "__main__"` starts a cluster, and is only compiled.
+    code = "\n".join(EXAMPLES[page]).replace("/mnt/scratch", ".")
     for tool in ("mlflow", "wandb"):
         if tool in code.lower():
             request.getfixturevalue(tool)
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
-    is_fragment = "import gpuboost" not in code or page == "plots.md"
+    is_fragment = "import gpuboost" not in code or page in ("plots.md", "scaling.md")
     exec(compile(code, page, "exec"), what_the_reader_has() if is_fragment else {})
     plt.close("all")
