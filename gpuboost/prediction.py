@@ -116,7 +116,6 @@ class Predictor:
         except IndexError:
             recording = _RowRecording(self, kind == "margin", rounds)
         recording.row[...] = row
-        recording.scores.fill(0)
         recording.run()
         result: np.ndarray = recording.out.copy()
         idle.append(recording)
@@ -132,7 +131,6 @@ class _RowRecording:
         model, self._recorder = predictor.model, Recorder()
         self.row = np.zeros((1, model.schema.n_features))
         rows = predictor.rows(self._recorder, Dataset(Features(self.row, model.schema)), rounds)
-        self.scores = rows.scores
         self.out = transformed(self._recorder, model, rows, output_margin)
         self.run = self._recorder.replay()
 
