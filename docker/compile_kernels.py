@@ -21,6 +21,7 @@ for params in JOBS:
     train, test = (gpuboost.DMatrix(x[:n], y[:n], feature_types=types) for n in (len(x), 100))
     evals = [(train, "train"), (test, "test")]
     model = gpuboost.train(params | {"device": "cpu"}, train, 2, evals=evals, verbose_eval=False)
+    model.predict(train)
     model.predict(test)
     model.predict(test, output_margin=True)
     model.predict(test, pred_leaf=True)
