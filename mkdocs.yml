@@ -35,11 +35,13 @@ nav:
       - plots.md
       - deployment.md
       - scaling.md
+      - scaling.md
       - troubleshooting.md
   - Look up:
       - parameters.md
       - differences.md
       - model-format.md
+      - limits.md
       - limits.md
       - benchmarks.md
   - Develop:
