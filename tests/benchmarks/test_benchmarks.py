@@ -6,7 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn.datasets import load_diabetes, load_wine
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import log_loss, root_mean_squared_error
+from threadpoolctl import threadpool_limits
 
 from benchmarks import report, tables
 from benchmarks.__main__ import main
@@ -21,7 +24,8 @@ TINY = ["--scale", "0.1", "--rounds", "5", "--min-seconds", "0", "--threads", "1
 
 def tiny_case(device, family, kind="host"):
     cases = [case for case in FAMILIES[device] if case.family == family]
-    (case,) = select(cases, device, [3], [kind], rounds=3, scale=0, threads=1)
+    scale = 0.1 if family == "ranking" else 0  # the fewest rows are only ten queries
+    (case,) = select(cases, device, [3], [kind], rounds=3, scale=scale, threads=1)
     return replace(case, depth=3, table=replace(case.table, columns=min(case.table.columns, 500)))
 
 
@@ -88,10 +92,8 @@ def test_gpu_cases_give_one_loss_from_host_and_device_arrays(tmp_path, family):
     assert losses[0] == losses[1] < np.log(order.case.table.classes)
 
 
+@threadpool_limits.wrap(1)
 def test_generated_target_needs_a_non_linear_model(tmp_path):
-    from sklearn.ensemble import HistGradientBoostingRegressor
-    from sklearn.linear_model import LinearRegression
-
     table = tables.Table(8_000, 10, classes=0)
     tables.write(table, tmp_path)
     data = tables.read(table, tmp_path)
