@@ -20,6 +20,7 @@ class SharedBuilder:
         self._builder = builder
         self._space: Workspace = builder
         self._own = builder.memory.empty(builder.arrays["histograms"].shape, np.int64)
+        self._message = self._own[0, :0]
 
     def __getattr__(self, step: str) -> Any:
         return getattr(self._builder, step)
@@ -57,11 +58,19 @@ class SharedBuilder:
         first_slot = tree * self._own.shape[1]
         new, parent = first_slot + jobs["new_slot"], first_slot + jobs["parent_slot"]
         built_right = jobs["right_rows"] < jobs["left_rows"]
-        indices = new, parent, np.where(built_right, parent, new), np.flatnonzero(built_right)
-        new, parent, left, right = map(memory.upload, indices)
-        own[new] = built = summed[new]
-        own[parent] -= built
-        message = own[left]
+        if len(self._message) < len(jobs):
+            self._message = memory.empty((len(jobs), *summed.shape[1:]), np.int64)
+        message = self._message[: len(jobs)]
+        # A CPU takes one job at a time, which stays in its cache. A card takes all of a side.
+        table = np.stack([np.arange(len(jobs)), new, parent])
+        groups = list(zip(built_right.tolist(), table.T.tolist(), strict=True))
+        if memory.xp is not np:
+            sides = np.unique(built_right).tolist()
+            groups = [(side, memory.upload(table[:, built_right == side])) for side in sides]
+        for is_right, (place, built, other) in groups:
+            own[built] = summed[built]
+            own[other] -= own[built]
+            message[place] = own[other if is_right else built]
         self._space.plan.peers.add_up(memory, message)
-        message[right] = summed[parent[right]] - message[right]
-        summed[new] = message
+        for is_right, (place, built, other) in groups:
+            summed[built] = summed[other] - message[place] if is_right else message[place]

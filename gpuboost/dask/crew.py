@@ -62,6 +62,12 @@ class Crew:
             print(f"The first worker sent {trained.bytes_sent:,} bytes in {len(etas)} round(s).")
         return trained.scores
 
+    def dismiss(self) -> None:
+        """Let the workers end in good order, before the caller can close the cluster."""
+        if self._servers:
+            dismissal = self._submit(0, worker.dismiss, self._training, self._turn + 1)
+            self._watch.pause([dismissal, *self._servers], "ALL_COMPLETED")
+
     def close(self) -> None:
         servers, self._servers = self._servers, []
         if servers:
@@ -145,7 +151,7 @@ class Crew:
         return self._await(self._submit(0, worker.ask, self._training, self._turn, request))
 
     def _await(self, future: Future) -> Any:
-        """A server ends only on a fault, so any that has ended speaks first."""
+        """Until dismissed, a server ends only on a fault, so any that has ended speaks first."""
         futures = [*self._servers, future]
         try:
             while True:

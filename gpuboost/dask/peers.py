@@ -29,22 +29,21 @@ class Cluster:
             post.send(rank, [result])
         return result
 
-    def sum(self, own: np.ndarray) -> np.ndarray:
-        """By recursive doubling. Workers past the last power of two go through a partner."""
+    def add_up(self, total: np.ndarray) -> None:
+        """In place, by recursive doubling. Workers past the last power of two use a partner."""
         post, rank, paired = self.post, self.rank, 1 << self.n_workers.bit_length() - 1
-        total = own.copy()  # the caller may change `own` while it is still on its way
         if rank >= paired:
-            post.send(rank - paired, total)
-            return np.array(post.receive(rank - paired))
+            post.send_integers(rank - paired, total)
+            total[...] = post.receive_integers(rank - paired, total)
+            return
         has_partner = rank + paired < self.n_workers
         if has_partner:
-            total += post.receive(rank + paired)
+            total += post.receive_integers(rank + paired, total)
         for bit in range(paired.bit_length() - 1):
-            post.send(rank ^ 1 << bit, total)
-            total = total + post.receive(rank ^ 1 << bit)
+            post.send_integers(rank ^ 1 << bit, total)
+            total += post.receive_integers(rank ^ 1 << bit, total)
         if has_partner:
-            post.send(rank + paired, total.copy())
-        return total
+            post.send_integers(rank + paired, total)
 
     def connect_cards(self, backend: Any) -> None:
         """NCCL refuses two workers on one card, whose sums therefore go by the post."""
@@ -78,11 +77,18 @@ class TablePeers(Peers):
         return self._cluster.combine([own] * self._counts, function)
 
     def sum(self, own: np.ndarray) -> np.ndarray:
-        return self._cluster.sum(own if self._counts else np.zeros_like(own)) if own.size else own
+        total = own.copy() if self._counts else np.zeros_like(own)
+        if total.size:
+            self._cluster.add_up(total)
+        return total
 
     def add_up(self, memory: Memory, array: Any) -> None:
         cluster = self._cluster
-        if cluster.card_sums is None or isinstance(array, np.ndarray):
+        if isinstance(array, np.ndarray):
+            memory.settle()
+            cluster.add_up(array)
+            return
+        if cluster.card_sums is None:
             memory.write(array, self.sum(memory.download(array)))
             return
         try:

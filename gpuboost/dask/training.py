@@ -77,6 +77,7 @@ def train(
         log.maximises = crew.maximises
         log.is_training_data = lambda name: _identity(named[name]) == _identity(dtrain)
         booster = run_rounds(job, booster, crew.advance, log)
+        crew.dismiss()
     return {"booster": booster, "history": booster.evals_result}
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
@@ -175,6 +175,8 @@ def _train(cluster: Cluster, brief: Brief, parts: list[list[Part]]) -> None:
             post.inbox.put(("reply", turn), reply)
             request = [post.take(("request", turn + 1))]
         params, etas = cluster.combine(request, lambda requests: requests[0])
+        if not etas:
+            return
         if params is not None:
             booster.set_param({**params, "device": device})
         reply = _advance(post, task, booster, etas)
@@ -192,8 +194,8 @@ def _advance(post: Post, task: Task, booster: Booster, etas: Sequence[float]) ->
     return Trained(new, earlier, scores, task._custom_names, post.bytes_sent - sent_before)
 
 
-def serve(brief: Brief, rank: int, parts: list[list[Part]]) -> Exception:
-    """Runs until it is cancelled, or returns what stopped it. `parts` is by table."""
+def serve(brief: Brief, rank: int, parts: list[list[Part]]) -> Exception | None:
+    """Runs until it is asked for no rounds, or returns what stopped it. `parts` is by table."""
     secede()  # two trainings that each held one worker's only thread would wait for ever
     worker = get_worker()
     config = brief.config | {"nthread": brief.config["nthread"] or worker.state.nthreads}
@@ -206,7 +208,13 @@ def serve(brief: Brief, rank: int, parts: list[list[Part]]) -> Exception:
     except XGBoostError as error:
         error.add_note(f"On the worker {worker.address}, which counts only its own rows.")
         return error.with_traceback(None)
-    raise AssertionError("the rounds never end by themselves")
+    return None
+
+
+def dismiss(training: str, turn: int) -> None:
+    """A task for the first worker."""
+    with suppress(Interrupted):
+        Post(training, 0, ()).inbox.put(("request", turn), (None, ()))
 
 
 def ask(training: str, turn: int, request: Any) -> Opened | Trained | Interrupted:

@@ -72,7 +72,7 @@ def test_cards_sum_by_nccl_or_else_by_dask(client, capsys):
         result = dxgb.train(client, params | {"device": "cuda", "verbosity": 3}, dtrain, 1)
         assert outcome(result["booster"]) == expected
         sent[is_offered] = int(capsys.readouterr().out.split()[4].replace(",", ""))
-    assert sent[True] < 200 < 4 * 5 * 32 * 16 < sent[False]
+    assert sent[True] < 200 < 4 * 5 * 32 * 8 < sent[False]
 
 
 def _classes(fields):
