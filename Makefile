@@ -54,7 +54,7 @@ benchmark: $(call installed,bench $(CUDA)) ## Time gpuboost beside the peers in 
 	$(BIN)/python -m benchmarks --device $(if $(CUDA),cuda,cpu) $(ARGS)
 
 check-install: $(call installed,test $(TEST_CUDA)) ## Install a wheel, a git URL and the images' way, and use each
-	$(BIN)/python -m pytest -m install tests/packaging
+	$(BIN)/python -m pytest -m install --numprocesses 2 --dist worksteal tests/packaging
 
 check-docker: dev $(TOOLS) ## Check the Dockerfile, the Compose file and the workflow (needs micromamba)
 	$(BIN)/hadolint --config docker/hadolint.yaml docker/Dockerfile
