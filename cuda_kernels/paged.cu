@@ -40,11 +40,14 @@ extern "C" __global__ void __launch_bounds__(256) add_page(
     const int* own_places = places + first_bins[within];
     for (unsigned left = adding; left; left &= left - 1) {
       const int owner = __ffs(left) - 1;
-      const int own_grad = __shfl_sync(WHOLE_WARP, grad, owner), own_hess = __shfl_sync(WHOLE_WARP, hess, owner);
+      const int own_grad = __shfl_sync(WHOLE_WARP, grad, owner),
+                own_hess = __shfl_sync(WHOLE_WARP, hess, owner);
       longlong2* histogram = histogram_of(work, tree, __shfl_sync(WHOLE_WARP, slot, owner));
-      const unsigned char* cell = page.cells + feature.offset + (row - lane_id() + owner) * feature.stride;
+      const unsigned char* cell =
+          page.cells + feature.offset + (row - lane_id() + owner) * feature.stride;
       const int bin = feature.n_bins > SMALL_BINS ? *(const unsigned short*)cell : *cell;
-      if (index == within) atomic_add((long long*)(histogram + own_places[bin]) + plane, plane ? own_hess : own_grad);
+      if (index == within)
+        atomic_add((long long*)(histogram + own_places[bin]) + plane, plane ? own_hess : own_grad);
     }
   }
 }

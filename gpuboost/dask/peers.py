@@ -49,12 +49,12 @@ class Cluster:
         """NCCL refuses two workers on one card, whose sums therefore go by the post."""
         from gpuboost.backends.cuda import runtime
 
-        def meet(cards: list[tuple[str, str, Any]]) -> Any:
-            are_distinct = len({card[:2] for card in cards}) == len(cards)
-            return cards[0][2] if are_distinct and all(card[2] for card in cards) else None
+        def meet(cards: list[tuple[str, str]]) -> Any:
+            """Only the first worker makes an id, since each one starts a listener of NCCL's."""
+            return runtime.nccl_id() if len(set(cards)) == len(cards) else None
 
         if self.n_workers > 1:
-            own = socket.gethostname(), backend.bus_id(), runtime.nccl_id()
+            own = socket.gethostname(), backend.bus_id()
             if meeting := self.combine([own], meet):
                 with backend.active():
                     self.card_sums = runtime.CardSums(self.n_workers, meeting, self.rank)
