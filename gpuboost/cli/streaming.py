@@ -10,8 +10,9 @@ import numpy as np
 from gpuboost.cli.meaning import Reading
 from gpuboost.data.categories import as_levels
 from gpuboost.data.columns import from_array
-from gpuboost.data.dmatrix import DMatrix, ExtMemQuantileDMatrix
+from gpuboost.data.dmatrix import DMatrix
 from gpuboost.data.iterator import DataIter
+from gpuboost.data.quantile_dmatrix import ExtMemQuantileDMatrix
 from gpuboost.data.store import FileStore, cache_folder
 from gpuboost.growing.updaters import with_updater_settled
 from gpuboost.params import Params

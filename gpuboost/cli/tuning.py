@@ -9,7 +9,8 @@ from gpuboost.booster import Booster
 from gpuboost.cli import terminal, training
 from gpuboost.cli.output import check_destination
 from gpuboost.cli.target import Target
-from gpuboost.data.dmatrix import DMatrix, QuantileDMatrix
+from gpuboost.data.dmatrix import DMatrix
+from gpuboost.data.quantile_dmatrix import QuantileDMatrix
 from gpuboost.errors import XGBoostError
 from gpuboost.optional import require
 from gpuboost.params import canonical_values

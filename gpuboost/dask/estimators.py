@@ -162,9 +162,9 @@ def _encode(classes: np.ndarray, block: Any) -> np.ndarray:
     return labels.encode(labels.as_labels(block), classes)
 
 
-def _class_totals(n_classes: int, codes: np.ndarray, weights: Any = None) -> np.ndarray:
+def _class_buckets(n_classes: int, codes: np.ndarray, weights: Any = None) -> np.ndarray:
     own = None if weights is None else to_host(weights).reshape(-1)
-    return np.bincount(codes.astype(np.intp).reshape(-1), own, n_classes)
+    return labels.class_buckets(n_classes, codes.astype(np.intp).reshape(-1), own)
 
 
 def _weigh(by_class: np.ndarray, codes: np.ndarray, weights: Any = None) -> np.ndarray:
@@ -208,9 +208,9 @@ class DaskXGBClassifier(_OnDask, XGBClassifier):
             raise XGBoostError(
                 "class_weight needs one column of labels. Use sample_weight instead."
             )
-        tasks = _by_block(partial(_class_totals, len(classes)), rows.y, rows.weight)
-        totals = np.sum(Watch(self.client).results(self.client.compute(tasks)), axis=0)
-        by_class = labels.class_weights(self.class_weight, classes, totals)
+        tasks = _by_block(partial(_class_buckets, len(classes)), rows.y, rows.weight)
+        buckets = np.sum(Watch(self.client).results(self.client.compute(tasks)), axis=0)
+        by_class = labels.class_weights(self.class_weight, classes, buckets)
         tasks = _by_block(partial(_weigh, by_class), rows.y, rows.weight)
         like = rows.y if rows.weight is None else rows.weight
         return as_array(

@@ -19,8 +19,9 @@ from gpuboost.dask.parts import Part, Piece
 from gpuboost.dask.peers import Cluster, TablePeers
 from gpuboost.dask.post import Interrupted, Post
 from gpuboost.data.categories import Categories
-from gpuboost.data.dmatrix import DMatrix, QuantileDMatrix
+from gpuboost.data.dmatrix import DMatrix
 from gpuboost.data.iterator import DataIter
+from gpuboost.data.quantile_dmatrix import QuantileDMatrix
 from gpuboost.errors import XGBoostError
 from gpuboost.growing.dart import drops_trees
 from gpuboost.growing.sharing import Gathered

@@ -10,6 +10,7 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from gpuboost.backends.arrays import to_host
 from gpuboost.errors import XGBoostError
+from gpuboost.formulas.fixed_point import TOTAL_SIZE, bucket_term, total_of
 
 # Past either bound, labels look like a quantity or an identifier, unless num_class agrees.
 _MOST_CLASSES = 1000
@@ -131,14 +132,23 @@ def row_weights(
     if codes.ndim > 1:
         raise XGBoostError("class_weight needs one column of labels. Use sample_weight instead.")
     picks = codes.astype(np.intp)
-    by_class = class_weights(class_weight, classes, np.bincount(picks, weights, len(classes)))
+    by_class = class_weights(class_weight, classes, class_buckets(len(classes), picks, weights))
     return by_class[picks] * (1 if weights is None else weights)
 
 
-def class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """By class, given the total weight of each one's rows."""
+def class_buckets(n_classes: int, codes: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Each class's weight in integer buckets, which add up alike however the rows are divided."""
+    places, sizes = bucket_term(np.asarray(1.0 if weights is None else weights, np.float64))
+    buckets = np.zeros((n_classes, TOTAL_SIZE), np.int64)
+    np.add.at(buckets, (codes, places), sizes)
+    return buckets
+
+
+def class_weights(class_weight: Any, classes: np.ndarray, buckets: np.ndarray) -> np.ndarray:
+    """By class, given the `class_buckets` of all the rows."""
     if isinstance(class_weight, Mapping):
         return compute_class_weight(dict(class_weight), classes=classes, y=classes)
     if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = total_of(buckets)
         return totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, np.inf))
     raise XGBoostError(f"class_weight is 'balanced' or a dict, not {class_weight!r}.")

@@ -13,6 +13,7 @@ import xgboost
 from sklearn.metrics import mean_absolute_error, mean_pinball_loss, r2_score
 
 import gpuboost as xgb
+from gpuboost.sklearn.labels import row_weights
 from tests.api.tables import classification, coarse, regression, rmse, trees
 
 FEW = {"n_estimators": 4, "max_depth": 2}
@@ -268,3 +269,12 @@ def test_fit_and_predict_do_not_copy_the_table():
         assert tracemalloc.get_traced_memory()[1] < X.nbytes
     finally:
         tracemalloc.stop()
+
+
+def test_balanced_weights_do_not_depend_on_the_order_of_rows():
+    rng = np.random.default_rng(0)
+    codes, weights, order = rng.integers(3, size=999), rng.lognormal(size=999), rng.permutation(999)
+    found = row_weights("balanced", np.arange(3), codes, weights)
+    shuffled = row_weights("balanced", np.arange(3), codes[order], weights[order])
+    np.testing.assert_array_equal(shuffled, found[order])
+    np.testing.assert_allclose(np.bincount(codes, found), weights.sum() / 3, rtol=1e-6)

@@ -12,7 +12,8 @@ import xgboost
 from numpy.testing import assert_array_equal
 
 from gpuboost.data.adapters import to_matrix
-from gpuboost.data.dmatrix import DMatrix, QuantileDMatrix
+from gpuboost.data.dmatrix import DMatrix
+from gpuboost.data.quantile_dmatrix import QuantileDMatrix
 from gpuboost.data.schema import Schema
 from gpuboost.errors import XGBoostError
 
