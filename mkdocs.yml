@@ -43,6 +43,7 @@ nav:
       - model-format.md
       - limits.md
       - limits.md
+      - performance.md
       - benchmarks.md
   - Develop:
       - architecture.md

@@ -107,7 +107,7 @@ __device__ inline long long drawn_pairs(const Query& query, double spread, unsig
   return total;
 }
 
-extern "C" __global__ void __launch_bounds__(256) sum_pairs(
+extern "C" __global__ void __launch_bounds__(256, 2) sum_pairs(
     const Queries queries, const float* __restrict__ scores, const Clock* clock, float* out) {
   __shared__ long long shared[32];
   const long long first = queries.ptr[blockIdx.x];

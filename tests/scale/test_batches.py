@@ -84,7 +84,7 @@ def test_neither_values_nor_bins_are_ever_whole_in_memory(monkeypatch):
     xgb.QuantileDMatrix(np.eye(2))  # loads the kernels
     tracemalloc.start()
     try:
-        data = xgb.ExtMemQuantileDMatrix(Generated())
+        data = xgb.ExtMemQuantileDMatrix(Generated(), nthread=2)  # each thread has scratch
         held, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -90,7 +90,7 @@ def pick_quantiles(
     picks = np.zeros((n_features, min(len(rows), budgets.max())))
     counts, has_missing = np.zeros(n_features, np.int64), np.zeros(n_features, bool)
     uniform = weights.min() == weights.max()
-    sampled = rows if len(rows) < len(values) else slice(None)
+    sampled = rows if rows[-1] >= len(rows) else slice(len(rows))  # a slice spares a copy
     size = max(1, min(_SORTED_TOGETHER, n_features // runtime.n_threads))
 
     def pick_from(first: int) -> None:  # NumPy's vector sort beats any that numba compiles
