@@ -78,8 +78,11 @@ class Cells:
         texts = [column for column in columns if column.type == "VARCHAR"]
         if not texts:
             return {}
+        # The patterns are slow, and most cells are plain numbers that need neither.
+        is_plain = "x LIKE '%._%' AND x NOT LIKE '%.___' AND try_cast(x AS DOUBLE) IS NOT NULL"
+        vote = f"{_is_number_sql('x', ',')}::INT - {_is_number_sql('x', '.')}::INT"
         votes = self.file.rows(
-            f"SELECT place, sum({_is_number_sql('x', ',')}::INT - {_is_number_sql('x', '.')}::INT) "
+            f"SELECT place, sum(CASE WHEN {is_plain} THEN -1 ELSE {vote} END) "
             f"FROM (SELECT unnest([{', '.join(column.sql for column in texts)}]) AS x, "
             f"unnest(range({len(texts)})) AS place FROM (FROM cells LIMIT {_ROWS_SAMPLED})) "
             "WHERE contains(x, '.') OR contains(x, ',') GROUP BY place"
