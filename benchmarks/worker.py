@@ -80,6 +80,7 @@ def _load_code(library: Library, data: tables.Split) -> None:
     if case.job in ("frame", "polars", "cv"):
         import_module("pandas")
         import_module("sklearn.base")
+        getattr(library.module, "XGBClassifier", None)
     rows = slice(min(_LOADING_ROWS, _LOADING_CELLS // case.table.columns))
     type(library)(case).fit(data.x[rows], data.y[rows])
 
