@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.backends.records import FEATURE, NONE, TILE
+from gpuboost.model.forest import offsets_of
 
 TILE_WIDTH = 32
 SMALL_BINS = 256
@@ -38,7 +39,7 @@ class Cuts:
     def search_tables(self) -> tuple[np.ndarray, np.ndarray]:
         """Each feature's cuts from place 1 of a table padded with NaN to a power of two."""
         counts = np.diff(self.ptr)
-        table_ptr = np.concatenate([[0], np.cumsum(1 << np.frexp(counts)[1], dtype=np.int64)])
+        table_ptr = offsets_of(1 << np.frexp(counts)[1])
         tables = np.full(table_ptr[-1], np.nan)
         shifts = np.repeat(table_ptr[:-1] + 1 - self.ptr[:-1], counts)
         tables[np.arange(len(self.values)) + shifts] = self.values

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuboost.backends.peers import ALONE, Peers
 from gpuboost.backends.records import BEST_FIRST
-from gpuboost.model.forest import Forest
+from gpuboost.model.forest import Forest, offsets_of
 
 UNLIMITED = 2**31 - 1  # as a depth or a number of leaves
 
@@ -46,6 +46,6 @@ class Plan:
         """Group nodes into trees of (rounds, trees in a round) `sizes`."""
         n_rounds, per_round = sizes.shape
         outputs = np.arange(per_round, dtype=np.int32) // self["n_parallel"]
-        tree_ptr = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+        tree_ptr = offsets_of(sizes.ravel())
         round_ptr = np.arange(n_rounds + 1) * per_round
         return Forest(nodes, categories, tree_ptr, np.tile(outputs, n_rounds), round_ptr)

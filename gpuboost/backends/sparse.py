@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.backends.layout import Bins, Cuts, Layout
+from gpuboost.model.forest import offsets_of
 from gpuboost.model.packed import PackedForest
 
 
@@ -99,7 +100,7 @@ class SparseLayout(Layout):
     def __init__(self, cuts: Cuts, matrix: SparseMatrix) -> None:
         super().__init__(cuts, 0)
         self.n_rows, self.ptr, self.fill = matrix.shape[0], matrix.ptr, matrix.fill
-        self.first_bins = np.concatenate([[0], np.cumsum(cuts.n_bins)])
+        self.first_bins = offsets_of(cuts.n_bins)
         below_zero = np.concatenate([[0], np.cumsum(cuts.values <= 0)])[cuts.ptr]
         absent = cuts.n_bins - 1 if np.isnan(matrix.fill) else np.diff(below_zero)
         self.absent_bins = absent.astype(np.int32)

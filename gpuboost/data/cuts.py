@@ -10,6 +10,7 @@ from gpuboost.backends.reference.binning import begins_bin
 from gpuboost.backends.sparse import SparseCuts, SparseMatrix
 from gpuboost.formulas import thresholds
 from gpuboost.formulas.random import Purpose, draw
+from gpuboost.model.forest import offsets_of
 
 _SAMPLE_ROWS = 2**16
 _SAMPLE_ROWS_PER_BIN = 16
@@ -68,7 +69,7 @@ def find_cuts(
         fences = _around(picks[(np.cumsum(counts) - counts)[fenced]])[:, int(max_bin <= 2) :]
         cuts = np.insert(cuts, np.cumsum(n_cuts)[fenced].repeat(fences.shape[1]), fences.ravel())
         n_cuts[fenced] = fences.shape[1]
-    ptr = np.concatenate([[0], np.cumsum(n_cuts)])
+    ptr = offsets_of(n_cuts)
     kind = SparseCuts if _is_better_sparse(values) else Cuts
     return kind(cuts, ptr, n_categories, has_missing | known_missing | (n_categories > 0))
 

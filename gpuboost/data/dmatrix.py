@@ -31,6 +31,7 @@ from gpuboost.data.sources import column_title
 from gpuboost.data.store import cache_folder
 from gpuboost.data.views import Views, relabelled
 from gpuboost.errors import XGBoostError
+from gpuboost.model.forest import offsets_of
 from gpuboost.params import Params
 
 _FLOAT_FIELDS = (
@@ -276,7 +277,7 @@ class DMatrix:
     def get_uint_info(self, field: str) -> np.ndarray:
         _known(field, ("group_ptr",))
         sizes = self.get_group()
-        return np.concatenate([[0], np.cumsum(sizes)]).astype(np.uint32) if sizes.size else sizes
+        return offsets_of(sizes).astype(np.uint32) if sizes.size else sizes
 
     def get_label(self) -> np.ndarray:
         return self.get_float_info("label")

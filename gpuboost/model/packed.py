@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.errors import XGBoostError
-from gpuboost.model.forest import LEAF, Forest
+from gpuboost.model.forest import LEAF, Forest, offsets_of
 
 # At each level a row moves to ``left + (x >= threshold)``, or to left + 1 if x is in the
 # node's set. Leaves have a NaN threshold and point to themselves.
@@ -49,7 +49,7 @@ class PackedForest:
 
         words = np.zeros(len(nodes), np.int64)
         words[categorical] = forest.categories[forest.category_ptr()[1:][categorical] - 1] // 32 + 1
-        self.set_ptr = np.concatenate([[0], np.cumsum(words)])
+        self.set_ptr = offsets_of(words)
         if self.set_ptr[-1] > _MOST_SET_WORDS:
             raise XGBoostError(
                 "This model's category codes are so large that its splits would take "

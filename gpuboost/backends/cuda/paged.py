@@ -15,6 +15,7 @@ from gpuboost.backends.cuda.vector import VectorBuilder
 from gpuboost.backends.interface import TreeBuilder, Wave
 from gpuboost.backends.layout import Bins, Layout, StreamedBins
 from gpuboost.backends.plan import Plan
+from gpuboost.model.forest import offsets_of
 
 _MOST_PAGE_BYTES = 64 << 20
 _COPYING_THREADS = 8
@@ -117,7 +118,7 @@ class PagedBuilder(Builder):
     ) -> None:
         super().__init__(runtime, plan, replace(bins, cells=None), clock, etas)
         self.pages = Pages(runtime, bins)
-        first_bins = np.concatenate([[0], np.cumsum(bins.cuts.n_bins, dtype=np.int64)])
+        first_bins = offsets_of(bins.cuts.n_bins)
         self.places = runtime.upload(first_bins), runtime.empty(int(first_bins[-1]), np.int32)
         grid = (-(-plan["n_features"] // _WARPS),)
         self._launch("sparse.cu", "place_bins", grid, _THREADS, *self.places)
