@@ -130,3 +130,18 @@ def test_the_table_goes_to_the_card_once(emulator, run):
 def test_refusals(estimator, cv, message):
     with pytest.raises(xgb.XGBoostError, match=message):
         xgb.cross_fit(estimator, *regression(), cv)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_folds_that_stop_on_their_own_rows_equal_the_references(device):
+    X, y = classification()
+    estimator = xgb.XGBClassifier(
+        class_weight="balanced", validation_fraction=0.2, early_stopping_rounds=1, **SMALL
+    )
+
+    def files(device):
+        placed = clone(estimator).set_params(device=device)
+        models = [*xgb.cross_fit(placed, X, y, cv=2).models, placed.fit(X, y)]
+        return [model.get_booster().save_raw() for model in models]
+
+    assert files(device) == files("reference")
